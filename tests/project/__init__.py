@@ -1,0 +1,1 @@
+"""A minimal Django project that installs the app as the README says."""

@@ -1,0 +1,10 @@
+"""Real programs on free loopback ports, as context managers. tests/conftest.py shows how to use them."""
+
+from scripts.processes import Process, Server, eventually, free_port
+from tests.servers.nginx import Nginx
+from tests.servers.postgres import Postgres
+from tests.servers.programs import program
+from tests.servers.redis import Redis
+from tests.servers.site import Site
+
+__all__ = ["Nginx", "Postgres", "Process", "Redis", "Server", "Site", "eventually", "free_port", "program"]
