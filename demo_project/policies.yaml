@@ -1,0 +1,72 @@
+version: 1
+
+tiers:
+  - {name: free, default: true}
+  - {name: pro, groups: [Customers], priority: 10}
+
+policies:
+  - name: api
+    description: Every call to the API, by plan. The payment provider's webhooks are exempt.
+    paths: [/api/*]
+    exclude_paths: [/api/webhooks/*]
+    limits:
+      - {rate: 10/min, tier: anonymous}
+      - {rate: 60/min, tier: free}
+      - {rate: 5000/day, tier: free, algorithm: fixed_window}
+      - {rate: 50/s, burst: 200, tier: pro}
+      - {rate: 1000000/month, tier: pro}
+
+  - name: generate
+    description: Tokens of generated text. A call pays an estimate, and the view settles the real cost.
+    views: ["api:generate"]
+    methods: [POST]
+    cost: 100
+    free_statuses: [400, 5xx]
+    limits:
+      - {rate: 500/hour, tier: anonymous}
+      - {rate: 5000/hour, tier: free}
+      - {rate: 200000/hour, tier: pro}
+
+  - name: uploads
+    description: An upload holds a worker, so each client gets only a few at once.
+    views: ["api:uploads"]
+    methods: [POST]
+    limits:
+      - {concurrent: 1}
+      - {rate: 20/hour}
+      - {concurrent: 3, tier: pro}
+      - {rate: 1000/hour, tier: pro}
+
+  - name: login-by-address
+    description: One address trying many accounts. A successful login is free.
+    views: ["api:login"]
+    methods: [POST]
+    key: [ip]
+    free_statuses: [200]
+    hide_headers: true
+    ban: {after: 20, within: 10m, duration: 1h}
+    limits: [{rate: 8/10m}]
+
+  - name: login-by-account
+    description: Many addresses trying one account.
+    views: ["api:login"]
+    methods: [POST]
+    key: ["body:username"]
+    free_statuses: [200]
+    hide_headers: true
+    limits: [{rate: 30/10m}]
+
+  - name: admin-login
+    description: Failed logins to the admin, which answers a good one with a redirect.
+    views: ["admin:login"]
+    methods: [POST]
+    key: [ip]
+    free_statuses: [302]
+    hide_headers: true
+    limits: [{rate: 10/10m}]
+
+  - name: search-trial
+    description: A tighter limit on search, watched before it is enforced.
+    mode: shadow
+    views: ["api:search"]
+    limits: [{rate: 5/10s}]
