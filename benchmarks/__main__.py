@@ -1,0 +1,30 @@
+import argparse
+import importlib
+import pkgutil
+import subprocess
+import sys
+
+import benchmarks
+from benchmarks.harness.environment import describe_machine, django_on_redis
+
+
+def main():
+    modules = pkgutil.iter_modules(benchmarks.__path__)
+    known = [module.name for module in modules if not module.ispkg and module.name != "__main__"]
+    parser = argparse.ArgumentParser(prog="python -m benchmarks")
+    parser.add_argument("names", nargs="*", metavar="name", help=f"{', '.join(known)} (default: all)")
+    names = parser.parse_args().names or known
+    if unknown := [name for name in names if name not in known]:
+        parser.error(f"no benchmark is named {unknown[0]!r}; choose from {', '.join(known)}")
+
+    if len(names) > 1:
+        runs = [subprocess.run([sys.executable, "-m", "benchmarks", name], check=False) for name in names]
+        sys.exit(any(run.returncode for run in runs))
+
+    with django_on_redis() as redis:
+        print(f"## {names[0]}\n\n{describe_machine(redis)}\n", flush=True)
+        importlib.import_module(f"benchmarks.{names[0]}").run(redis)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""What the benchmarks share: a Django project on Redis, timing, checked cases, and tables."""

@@ -1,0 +1,68 @@
+"""A Django project on a private Redis, and a description of what it runs on."""
+
+import contextlib
+import os
+import platform
+import re
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+import django
+from django.conf import settings
+from django.core.management import call_command
+from redis import Redis
+
+from scripts.processes import RedisServer, find_program
+
+INSTALLED_APPS = ["django.contrib.auth", "django.contrib.contenttypes", "rest_framework", "ratelimit_app"]
+PACKAGES = [
+    "Django",
+    "djangorestframework",
+    "django-redis",
+    "redis",
+    "hiredis",
+    "django-ratelimit",
+    "django-smart-ratelimit",
+    "limits",
+]
+
+
+@contextlib.contextmanager
+def django_on_redis():
+    """Set Django up with every limiter on one Redis database, and give that server."""
+    binary = find_program("redis-server") or sys.exit("The benchmarks need redis-server.")
+    with RedisServer(binary) as server:
+        cache = {"BACKEND": "django_redis.cache.RedisCache", "LOCATION": server.url}
+        settings.configure(
+            ALLOWED_HOSTS=["*"],
+            CACHES={"default": cache, "ratelimit": cache},
+            DATABASES={"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": server.folder / "db"}},
+            INSTALLED_APPS=INSTALLED_APPS,
+            REST_FRAMEWORK={
+                "DEFAULT_AUTHENTICATION_CLASSES": [],
+                "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
+            },
+            ROOT_URLCONF="benchmarks.harness.endpoints",
+            SECRET_KEY="only-for-benchmarks-" * 3,
+            TIME_ZONE="UTC",
+            # django-smart-ratelimit
+            RATELIMIT_ALGORITHM="fixed_window",
+            RATELIMIT_BACKEND="redis",
+            RATELIMIT_REDIS={"host": "127.0.0.1", "port": server.port, "db": 0},
+        )
+        django.setup()
+        call_command("migrate", verbosity=0)
+        yield server
+
+
+def describe_machine(server):
+    cpuinfo = Path("/proc/cpuinfo")
+    model = cpuinfo.exists() and re.search(r"model name\s*: (.*)", cpuinfo.read_text())
+    redis_version = Redis.from_url(server.url).info()["redis_version"]
+    packages = ", ".join(f"{name} {version(name)}" for name in PACKAGES)
+    return (
+        f"{model[1] if model else platform.machine()}, {os.cpu_count()} cores, {platform.system()}, "
+        f"load {os.getloadavg()[0]:.1f}. Python {platform.python_version()}, "
+        f"Redis {redis_version} on loopback, {packages}."
+    )

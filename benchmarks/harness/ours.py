@@ -1,0 +1,48 @@
+"""Cases for ratelimit_app, with its default settings and with policies stored as a user would store them."""
+
+import io
+import json
+import tempfile
+
+from django.core.management import call_command
+from ratelimit_app.throttling import PolicyThrottle
+
+from benchmarks.harness.endpoints import (
+    DRFView,
+    LimitedEndpoint,
+    drf_baseline,
+    plain_baseline,
+    plain_view,
+    unique_name,
+)
+
+MIDDLEWARE = ["ratelimit_app.middleware.RateLimitMiddleware"]
+
+
+def import_policies(*policies, **sections):
+    with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
+        json.dump({"version": 1, "policies": policies, **sections}, file)
+        file.flush()
+        call_command("ratelimit_import", file.name, stdout=io.StringIO())
+
+
+def store_policy(rates, key="ip", **limit_fields):
+    """Store a policy for the path /NAME/, and return NAME."""
+    name = unique_name()
+    limits = [{"rate": rate, **limit_fields} for rate in rates]
+    import_policies({"name": name, "paths": [f"/{name}/"], "key": [key], "limits": limits})
+    return name
+
+
+def middleware(rates, *, name="**ratelimit_app**, middleware", policy=None, **options):
+    """`policy` holds arguments for `store_policy`, such as {"algorithm": "token_bucket"}."""
+    slug = store_policy(rates, **policy or {})
+    return LimitedEndpoint(
+        name, plain_view, rates, slug=slug, middleware=MIDDLEWARE, baseline=plain_baseline(), **options
+    )
+
+
+def throttle(rates, *, name="**ratelimit_app**, `PolicyThrottle`", policy=None, **options):
+    slug = store_policy(rates, **policy or {})
+    view = DRFView.as_view(throttle_classes=[PolicyThrottle])
+    return LimitedEndpoint(name, view, rates, slug=slug, baseline=drf_baseline(), **options)
