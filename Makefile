@@ -1,0 +1,34 @@
+PYTHON ?= python3
+VENV ?= .venv
+DJANGO ?= django
+BIN = $(VENV)/bin
+
+.PHONY: help demo test benchmark
+
+help:
+	@echo "make demo       serve a small API with limits on loopback   (ARGS='--port 8080')"
+	@echo "make test       run ruff, mypy, the layer check and pytest  (ARGS='-k sliding')"
+	@echo "make benchmark  time the app beside its peers               (ARGS=overhead)"
+
+demo: $(VENV)/.installed-demo
+	@exec $(BIN)/python -m demo_project.launcher $(ARGS)
+
+test: $(VENV)/.installed-dev
+	@$(BIN)/python -m scripts.install_programs valkey-server redis-server initdb nginx traefik chromium openssl
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest -n 2 $(ARGS)
+
+benchmark: $(VENV)/.installed-dev
+	@$(BIN)/python -m scripts.install_programs redis-server initdb nginx wrk
+	$(BIN)/python -m benchmarks $(ARGS)
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.13 ...")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed-demo $(VENV)/.installed-dev: $(VENV)/.installed-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --upgrade --editable '.[$*]' '$(DJANGO)'
+	@touch $@
