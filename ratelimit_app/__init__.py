@@ -1,0 +1,1 @@
+"""Tiered rate limits for Django, edited in the admin and enforced on Redis."""

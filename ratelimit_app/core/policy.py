@@ -1,0 +1,131 @@
+"""Policies as validated, immutable values. Durations are in milliseconds."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from ratelimit_app.core.rate import MONTH, Rate
+
+ANONYMOUS = "anonymous"
+LONGEST_DEFAULT_LOG = 100
+# A log keeps one entry for each unit.
+LONGEST_LOG = 100_000
+
+# Key parts that need to know who is signed in, those that do not, and those written as `kind:NAME`.
+IDENTITY_PARTS = ("client", "user", "api_key", "token", "application", "organization", "tier")
+REQUEST_PARTS = ("ip", "region", "user_agent", "endpoint", "method", "global")
+NAMED_PARTS = ("header", "query", "url", "body")
+
+
+class Mode(StrEnum):
+    ENFORCE = "enforce"
+    SHADOW = "shadow"
+    OFF = "off"
+
+
+class Algorithm(StrEnum):
+    TOKEN_BUCKET = "token_bucket"  # noqa: S105
+    SLIDING_LOG = "sliding_log"
+    SLIDING_WINDOW = "sliding_window"
+    FIXED_WINDOW = "fixed_window"
+    LEAKY_BUCKET = "leaky_bucket"
+
+
+class OnStoreFailure(StrEnum):
+    LOCAL = "local"
+    ALLOW = "allow"
+    DENY = "deny"
+
+
+def default_algorithm(rate: Rate, burst: int | None = None) -> Algorithm:
+    if rate.period == MONTH:
+        return Algorithm.FIXED_WINDOW
+    if burst is not None:
+        return Algorithm.TOKEN_BUCKET
+    # The weighted counter sustains only 4 of 5/min, so small limits get the exact log.
+    return Algorithm.SLIDING_LOG if rate.amount <= LONGEST_DEFAULT_LOG else Algorithm.SLIDING_WINDOW
+
+
+@dataclass(frozen=True, slots=True)
+class Limit:
+    """A rate with its algorithm, or a number of concurrent requests, or with neither, no limit."""
+
+    rate: Rate | None = None
+    algorithm: Algorithm | None = None
+    burst: int | None = None
+    concurrent: int | None = None
+    max_wait: int | None = None
+    lease: bool = False
+    tier: str = ""
+    region: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Ban:
+    after: int
+    within: int
+    duration: int
+
+
+@dataclass(frozen=True, slots=True)
+class Breaker:
+    error_ratio: float = 0.5
+    min_requests: int = 20
+    within: int = 30_000
+    open_for: int = 30_000
+
+
+@dataclass(frozen=True, slots=True)
+class Adaptive:
+    floor: float
+    tiers: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    name: str
+    description: str = ""
+    mode: Mode = Mode.ENFORCE
+    paths: tuple[str, ...] = ()
+    views: tuple[str, ...] = ()
+    scopes: tuple[str, ...] = ()
+    exclude_paths: tuple[str, ...] = ()
+    methods: tuple[str, ...] = ()  # upper case
+    hosts: tuple[str, ...] = ()  # lower case, without a port; `*` allowed
+    key: tuple[str, ...] = ("client",)
+    cost: int = 1
+    free_statuses: tuple[str, ...] = ()  # "302" or "5xx"
+    count_statuses: tuple[str, ...] = ()
+    hide_headers: bool = False
+    ban: Ban | None = None
+    on_store_failure: OnStoreFailure = OnStoreFailure.LOCAL
+    breaker: Breaker | None = None
+    adaptive: Adaptive | None = None
+    limits: tuple[Limit, ...] = ()
+
+    def limits_for(self, tier: str, region: str = "") -> tuple[Limit, ...]:
+        """Return the most specific rows that exist for this tier and region."""
+        for audience in (tier, region), (tier, ""), ("", region), ("", ""):
+            if rows := tuple(limit for limit in self.limits if (limit.tier, limit.region) == audience):
+                return rows
+        return ()
+
+
+@dataclass(frozen=True, slots=True)
+class Tier:
+    name: str
+    default: bool = False
+    groups: tuple[str, ...] = ()  # names of auth groups
+    priority: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Region:
+    name: str
+    countries: tuple[str, ...] = ()  # upper-case ISO codes
+
+
+@dataclass(frozen=True, slots=True)
+class PolicySet:
+    tiers: tuple[Tier, ...] = ()
+    regions: tuple[Region, ...] = ()
+    policies: tuple[Policy, ...] = ()

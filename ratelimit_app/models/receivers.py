@@ -1,0 +1,63 @@
+"""Signal receivers that keep processes in step with this app's rows, and with users and groups."""
+
+from typing import Any
+
+from django.apps import AppConfig, apps
+from django.contrib.auth import get_user_model
+from django.db import connections
+from django.db.models import Model
+from django.db.models.signals import m2m_changed, post_delete, post_migrate, post_save
+
+from ratelimit_app.core.subject import USER, subject
+from ratelimit_app.models.changes import (
+    ALL_CLIENTS,
+    POLICIES,
+    Revision,
+    Tracked,
+    announce,
+    announce_row,
+    database,
+)
+from ratelimit_app.models.clients import AccessRule, ApiKey, Override, TierAssignment
+
+
+def connect(app: AppConfig) -> None:
+    for model in app.get_models():
+        if issubclass(model, Tracked):
+            post_save.connect(announce_row, model)
+            post_delete.connect(announce_row, model)
+    post_migrate.connect(_migrated, app)
+    if not apps.is_installed("django.contrib.auth"):
+        return
+    user_model = get_user_model()
+    post_delete.connect(_user_deleted, user_model)
+    if through := getattr(getattr(user_model, "groups", None), "through", None):
+        m2m_changed.connect(_membership_changed, through)
+        post_save.connect(_group_changed, "auth.Group")
+        post_delete.connect(_group_changed, "auth.Group")
+
+
+def _migrated(using: str, **kwargs: Any) -> None:
+    """Data migrations and `flush` edit rows without the real models."""
+    if using == database() and Revision._meta.db_table in connections[using].introspection.table_names():
+        announce([POLICIES, ALL_CLIENTS], using)
+
+
+def _user_deleted(instance: Model, **kwargs: Any) -> None:
+    user = subject(USER, instance.pk)
+    for model in TierAssignment, Override, AccessRule:
+        model.objects.filter(subject=user).delete()
+    ApiKey.objects.filter(owner=user).update(revoked=True)
+
+
+def _membership_changed(
+    instance: Model, action: str, reverse: bool, pk_set: set[Any] | None, using: str, **kwargs: Any
+) -> None:
+    if action.startswith("post_"):
+        users = pk_set if reverse else {instance.pk}
+        announce([ALL_CLIENTS] if users is None else [subject(USER, pk) for pk in users], using)
+
+
+def _group_changed(using: str, created: bool = False, **kwargs: Any) -> None:
+    if not created:
+        announce([ALL_CLIENTS], using)

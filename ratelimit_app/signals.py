@@ -1,0 +1,9 @@
+"""Signals that a project can listen to. A receiver's exception is logged, and never fails the request."""
+
+from django.dispatch import Signal
+
+# Arguments: request (None outside a request), decision, client.
+request_refused = Signal()
+
+# Arguments: request (None outside a request), policy (its name), client, duration (seconds).
+client_banned = Signal()
