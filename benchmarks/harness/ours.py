@@ -5,7 +5,6 @@ import json
 import tempfile
 
 from django.core.management import call_command
-from ratelimit_app.throttling import PolicyThrottle
 
 from benchmarks.harness.endpoints import (
     DRFView,
@@ -15,6 +14,7 @@ from benchmarks.harness.endpoints import (
     plain_view,
     unique_name,
 )
+from ratelimit_app.throttling import PolicyThrottle
 
 MIDDLEWARE = ["ratelimit_app.middleware.RateLimitMiddleware"]
 
