@@ -23,7 +23,7 @@ class Mode(StrEnum):
 
 
 class Algorithm(StrEnum):
-    TOKEN_BUCKET = "token_bucket"  # noqa: S105
+    TOKEN_BUCKET = "token_bucket"
     SLIDING_LOG = "sliding_log"
     SLIDING_WINDOW = "sliding_window"
     FIXED_WINDOW = "fixed_window"

@@ -18,7 +18,9 @@ LONGEST_SUBJECT = 120
 
 def subject(kind: str, value: object) -> str:
     """Name a value in bounded ASCII that cannot be mistaken for another kind, or for two key parts."""
-    text = quote(str(value), safe="@+:/", errors="backslashreplace")
+    text = str(value)
+    if not (text.isascii() and text.isalnum()):
+        text = quote(text, safe="@+:/", errors="backslashreplace")
     if len(text) > LONGEST_VALUE:
         text = "#" + hashlib.blake2b(text.encode(), digest_size=16).hexdigest()
     return f"{kind}:{text}"

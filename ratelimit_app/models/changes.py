@@ -1,7 +1,7 @@
 """How an edit, made in any way through the ORM, becomes known to every process.
 
 An edit of the policies writes a random token in its own transaction. An edit that concerns single clients
-appends their subjects to a journal once it commits, so that it holds no lock that other edits wait for.
+appends their subjects to a journal, so that it holds no lock that other edits wait for.
 """
 
 import secrets
@@ -18,8 +18,8 @@ from ratelimit_app.core.subject import LONGEST_SUBJECT
 POLICIES = "policies"
 ALL_CLIENTS = "*"
 
-JOURNAL_LENGTH = 200
-_MOST_NAMED = JOURNAL_LENGTH // 2
+JOURNAL_LENGTH = 2000
+_MOST_NAMED = 200
 
 
 class Revision(models.Model):
@@ -72,6 +72,10 @@ class LocalEdits:
 local_edits = LocalEdits()
 
 
+def _append(subjects: Iterable[str]) -> None:
+    ClientChange.objects.using(database()).bulk_create(ClientChange(subject=subject) for subject in subjects)
+
+
 class _Edit:
     """An on-commit callback. Django drops it on a rollback, which is the only sign of one."""
 
@@ -84,10 +88,10 @@ class _Edit:
         self.committed = True
         local_edits.add(self.changed)
         if self.subjects:
+            # Readers go by id, and have moved past the ids that a long transaction took.
+            _append(self.subjects)
             journal = ClientChange.objects.using(database())
-            journal.bulk_create(ClientChange(subject=subject) for subject in self.subjects)
-            expired = journal.order_by("-pk").values_list("pk", flat=True)[2 * JOURNAL_LENGTH :]
-            journal.filter(pk__in=list(expired[:JOURNAL_LENGTH])).delete()
+            journal.filter(pk__lte=journal.latest("pk").pk - JOURNAL_LENGTH).delete()
 
     def __del__(self, edits: LocalEdits = local_edits) -> None:
         edits.add(self.changed)
@@ -95,14 +99,19 @@ class _Edit:
             edits.add([ALL_CLIENTS])
 
 
-def announce(changed: Iterable[str], using: str) -> None:
-    """Make a change live: at once here, and in other processes when the transaction on `using` commits."""
+def announce(changed: Iterable[str], using: str, *, own_rows: bool = True) -> None:
+    """Make a change live: at once here, and in other processes when the transaction on `using` commits.
+
+    A change to the project's rows writes nothing in its transaction, so a fault in our tables cannot fail it.
+    """
     names = set(changed)
     if len(names) > _MOST_NAMED:
         names = {ALL_CLIENTS}
     if POLICIES in names:
         Revision.objects.using(using).update_or_create(pk=1, defaults={"token": secrets.token_hex(16)})
     edit = _Edit(names)
+    if own_rows:
+        _append(edit.subjects)
     local_edits.uncommitted.add(edit)
     local_edits.add(names)
     transaction.on_commit(edit.commit, using, robust=True)

@@ -55,9 +55,10 @@ def _membership_changed(
 ) -> None:
     if action.startswith("post_"):
         users = pk_set if reverse else {instance.pk}
-        announce([ALL_CLIENTS] if users is None else [subject(USER, pk) for pk in users], using)
+        changed = [ALL_CLIENTS] if users is None else [subject(USER, pk) for pk in users]
+        announce(changed, using, own_rows=False)
 
 
 def _group_changed(using: str, created: bool = False, **kwargs: Any) -> None:
     if not created:
-        announce([ALL_CLIENTS], using)
+        announce([ALL_CLIENTS], using, own_rows=False)

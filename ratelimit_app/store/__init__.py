@@ -1,0 +1,1 @@
+"""Where counters live. One Lua script decides, on Redis or in this process."""

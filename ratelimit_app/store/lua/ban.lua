@@ -1,0 +1,15 @@
+-- State: a list of the last `amount` refusals' times or, during a ban, its end as a negative number.
+-- That many refusals within `period` start a ban of `span`.
+
+local retry = max(0, -(tonumber(call('LINDEX', key, -1)) or 0) - now)
+
+-- Records a refusal, and gives the length of the ban that it starts, or 0.
+return retry, 0, 0, now + retry, function()
+  local strikes = call('RPUSH', key, format('%.0f', now))
+  local first = strikes >= amount and tonumber(call('LINDEX', key, -amount))
+  local banned = first and first >= 0 and first + period > now
+  if banned then call('RPUSH', key, format('%.0f', -now - span)) end
+  call('LTRIM', key, banned and -1 or -amount, -1)
+  call('PEXPIRE', key, (banned and span or period) + grace)
+  return banned and span or 0
+end

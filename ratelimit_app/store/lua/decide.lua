@@ -1,0 +1,76 @@
+-- Checks every line, then charges all or none. Redis keeps the writes of a script that fails, so all reading
+-- comes first.
+--
+-- KEYS     one for each line
+-- ARGV     operation, now (empty for Redis's clock), the longest wait allowed, the time waited so far,
+--          then spec, cost and extra for each line
+-- spec     "algorithm amount period burst span mode charging policy"
+--          mode: e enforce, s shadow. charging: n now, l now with a lease of up to `extra` more, a afterwards
+-- Result   verdict, now, wait, then retry, remaining, reset, taken and mark for each line
+--
+-- hit      charge if the request can go ahead at once        peek     charge nothing
+-- hold     charge even if it must wait for its turn          reset    forget the counter
+-- adjust   add the cost without checking; a negative one is given back to the window marked `extra`
+--
+-- `open` gives a counter's retry, wait, remaining, reset and change(units, mark), which writes and gives
+-- remaining, reset and mark. A negative wait means that no turn can be reserved: ask again after that long.
+
+local REFUSED, ADMITTED, MUST_WAIT = 0, 1, 2
+-- A lease takes at most this share of what is left, so that it shrinks to nothing near the limit.
+local LEASE_SHARE = 16
+
+local reply = {ADMITTED, now, 0, 0, 0, 0, 0, 0}
+local lines, objecting, exceeded = {}, {}, {}
+local refused, longest_wait, ask_again_in = false, 0, nil
+
+for index = 1, #KEYS do
+  local key, cost, extra = KEYS[index], tonumber(ARGV[3 * index + 3]), ARGV[3 * index + 4]
+  local algorithm, amount, period, burst, span, mode, charging, policy =
+    match(ARGV[3 * index + 2], '^(%S+) (%d+) (%d+) (%d+) (%d+) (.) (.) (.*)')
+  if operation == 'reset' then call('DEL', key) end
+  local retry, wait, remaining, reset, change = open(
+    algorithm, key, tonumber(amount), tonumber(period), tonumber(burst), tonumber(span),
+    operation == 'adjust' and 0 or cost, extra)
+  local taken, mark = 0, 0
+
+  if operation == 'adjust' then
+    retry, taken, remaining, reset, mark = 0, cost, change(cost, tonumber(extra))
+  elseif retry ~= 0 then
+    objecting[policy], refused = true, refused or mode == 'e'
+    exceeded[policy] = exceeded[policy] or algorithm ~= 'breaker'
+  elseif wait < 0 and mode == 'e' then
+    ask_again_in = -wait
+  elseif mode == 'e' and wait > longest_wait then
+    longest_wait = wait
+  end
+
+  local at = 5 * index - 1
+  reply[at], reply[at + 1], reply[at + 2], reply[at + 3], reply[at + 4] = retry, max(0, remaining), reset, taken, mark
+  lines[index] = {algorithm, policy, charging, cost, extra, change}
+end
+
+if refused then
+  reply[1] = REFUSED
+elseif ask_again_in or (longest_wait > 0 and operation == 'hit') then
+  reply[1], reply[3] = MUST_WAIT, ask_again_in or longest_wait
+  return reply
+else
+  reply[3] = longest_wait
+end
+if operation ~= 'hit' and operation ~= 'hold' then return reply end
+
+for index = 1, #lines do
+  local algorithm, policy, charging, units, extra, change = unpack(lines[index])
+  local at = 5 * index - 1
+  if algorithm == 'ban' then
+    if exceeded[policy] and reply[at] == 0 then
+      local ban = change()
+      reply[at], reply[at + 2], reply[at + 4] = ban, now + ban, ban
+    end
+  elseif not refused and not objecting[policy] and charging ~= 'a' and units > 0 then
+    if charging == 'l' then units = units + min(tonumber(extra), floor((reply[at + 1] - units) / LEASE_SHARE)) end
+    local remaining, reset, mark = change(units)
+    reply[at + 1], reply[at + 2], reply[at + 3], reply[at + 4] = max(0, remaining), reset, units, mark
+  end
+end
+return reply

@@ -1,0 +1,143 @@
+-- Runs the script in process, over the few Redis commands that it uses.
+--
+-- No algorithm relies on a key expiring, so none does here. Memory is bounded instead by two generations:
+-- when the young one is full the old one is dropped, and using a key makes it young again.
+
+local source, capacity = ...
+
+local ENTRY = 1 / 16 -- the weight of one entry of a list, set or hash; a key weighs 1
+local young, old, weight = {}, {}, 0
+local seconds, microseconds
+
+local function size(value)
+  return type(value) == 'table' and value.size * ENTRY + 1 or 1
+end
+
+local function find(key)
+  local value = young[key]
+  if value == nil and old[key] ~= nil then
+    value, young[key], old[key] = old[key], old[key], nil
+    weight = weight + size(value)
+  end
+  return value
+end
+
+local function collection(key)
+  local value = find(key)
+  if not value then
+    value = {size = 0, first = 1, items = {}}
+    young[key], weight = value, weight + 1
+  end
+  return value
+end
+
+local function resize(value, change)
+  value.size, weight = value.size + change, weight + change * ENTRY
+  return math.abs(change)
+end
+
+local function position(list, index)
+  return list.first + (index < 0 and list.size + index or index)
+end
+
+local function set_member(value, name, content)
+  local change = (content == nil and 0 or 1) - (value.items[name] == nil and 0 or 1)
+  value.items[name] = content
+  return resize(value, change)
+end
+
+local EMPTY = {size = 0, first = 1, items = {}}
+local commands = {}
+
+function commands.TIME() return {seconds, microseconds} end
+function commands.PEXPIRE() end
+function commands.GET(key) return find(key) or false end
+
+function commands.SET(key, value)
+  if not find(key) then weight = weight + 1 end
+  young[key] = value
+end
+
+function commands.DEL(key)
+  if find(key) then young[key], weight = nil, weight - size(young[key]) end
+end
+
+function commands.LLEN(key) return (find(key) or EMPTY).size end
+
+function commands.LINDEX(key, index)
+  local list = find(key) or EMPTY
+  return list.items[position(list, index)] or false
+end
+
+function commands.RPUSH(key, entry)
+  local list = collection(key)
+  list.items[list.first + list.size] = tonumber(entry)
+  resize(list, 1)
+  return list.size
+end
+
+function commands.LTRIM(key, start, stop)
+  local list = collection(key)
+  local last = list.first + list.size - 1
+  local from, to = math.max(list.first, position(list, start)), math.min(last, position(list, stop))
+  for index = list.first, math.min(from - 1, last) do list.items[index] = nil end
+  for index = math.max(to + 1, list.first), last do list.items[index] = nil end
+  list.first = from
+  resize(list, math.max(0, to - from + 1) - list.size)
+end
+
+-- The script only removes from the tail, so `count` is negative.
+function commands.LREM(key, count, entry)
+  local list, wanted = collection(key), tonumber(entry)
+  local items, last = list.items, list.first + list.size - 1
+  local index, kept, removed = last, {}, 0
+  while index >= list.first and removed < -count do
+    if items[index] == wanted then removed = removed + 1 else kept[#kept + 1] = items[index] end
+    items[index], index = nil, index - 1
+  end
+  for offset = 1, #kept do items[index + offset] = kept[#kept + 1 - offset] end
+  return resize(list, -removed)
+end
+
+function commands.ZADD(key, score, name) return set_member(collection(key), name, score) end
+function commands.ZREM(key, name) return set_member(collection(key), name, nil) end
+function commands.ZSCORE(key, name) return (find(key) or EMPTY).items[name] or false end
+
+-- The script only counts up to +inf, and only removes from -inf.
+function commands.ZCOUNT(key, lowest)
+  local count = 0
+  for _, score in pairs((find(key) or EMPTY).items) do
+    if score >= lowest then count = count + 1 end
+  end
+  return count
+end
+
+function commands.ZREMRANGEBYSCORE(key, _, highest)
+  local set = collection(key)
+  for name, score in pairs(set.items) do
+    if score <= highest then set_member(set, name, nil) end
+  end
+end
+
+function commands.HMGET(key, ...)
+  local items, found = (find(key) or EMPTY).items, {...}
+  for index, name in ipairs(found) do found[index] = items[name] or false end
+  return found
+end
+
+function commands.HSET(key, ...)
+  local hash, given = collection(key), {...}
+  for index = 1, #given, 2 do set_member(hash, given[index], given[index + 1]) end
+end
+
+redis = {call = function(name, ...) return commands[name](...) end}
+local script = assert(loadstring(source, 'script'))
+
+-- Takes the time, then what EVAL takes after the script.
+return function(milliseconds, key_count, ...)
+  if weight >= capacity then young, old, weight = {}, young, 0 end
+  seconds, microseconds = math.floor(milliseconds / 1000), milliseconds % 1000 * 1000
+  KEYS, ARGV = {...}, {select(key_count + 1, ...)}
+  for index = #KEYS, key_count + 1, -1 do KEYS[index] = nil end
+  return unpack(script())
+end

@@ -1,0 +1,21 @@
+-- Shared by every file of the script. Times are whole milliseconds, so the arithmetic is exact.
+
+local call, tonumber = redis.call, tonumber
+local floor, ceil, min, max = math.floor, math.ceil, math.min, math.max
+local format, match = string.format, string.match
+
+local NEVER, NO_MARK, DAY = -1, -1, 86400000
+
+local operation, now = ARGV[1], tonumber(ARGV[2])
+-- Keys expire by Redis's clock, which runs on while a given one stands still.
+local grace = 3600000
+if not now then
+  local time = call('TIME')
+  now, grace = time[1] * 1000 + floor(time[2] / 1000), 0
+end
+
+-- Windows are aligned in UTC, and weeks start on Monday: four days after the epoch.
+local function window_end(period)
+  local origin = period % (7 * DAY) == 0 and 4 * DAY or 0
+  return now - (now - origin) % period + period
+end

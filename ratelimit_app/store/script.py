@@ -1,0 +1,34 @@
+"""The one script, joined from a file for each algorithm."""
+
+import hashlib
+from importlib.resources import files
+
+_ALGORITHMS = {
+    "sliding_log": "sliding_log",
+    "sliding_window": "sliding_window",
+    "fixed_window": "fixed_window",
+    "bucket": "token_bucket leaky_bucket",
+    "concurrency": "concurrency",
+    "ban": "ban",
+    "breaker": "breaker",
+}
+
+
+def lua_file(name: str) -> str:
+    return (files(__package__) / "lua" / f"{name}.lua").read_text(encoding="utf-8")
+
+
+def _branch(file: str, algorithms: str) -> str:
+    condition = " or ".join(f"algorithm == '{name}'" for name in algorithms.split())
+    return f"if {condition} then\n{lua_file(file)}end\n"
+
+
+# Each algorithm's file is a branch of `open`, so a call builds no function that it does not use.
+SCRIPT = (
+    lua_file("prelude")
+    + "local function open(algorithm, key, amount, period, burst, span, cost, extra)\n"
+    + "".join(_branch(file, algorithms) for file, algorithms in _ALGORITHMS.items())
+    + "end\n"
+    + lua_file("decide")
+)
+SHA = hashlib.sha1(SCRIPT.encode(), usedforsecurity=False).hexdigest()
