@@ -1,4 +1,7 @@
+import django.db.models.deletion
 from django.db import migrations, models
+
+import ratelimit_app.models.policies
 
 
 class Migration(migrations.Migration):
@@ -52,6 +55,118 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Policy",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.CharField(max_length=64, unique=True, verbose_name="name")),
+                ("description", models.TextField(blank=True, verbose_name="description")),
+                (
+                    "mode",
+                    models.CharField(
+                        choices=[("enforce", "Enforce"), ("shadow", "Shadow"), ("off", "Off")],
+                        default="enforce",
+                        max_length=7,
+                        verbose_name="mode",
+                    ),
+                ),
+                ("paths", models.JSONField(blank=True, default=list, verbose_name="paths")),
+                ("views", models.JSONField(blank=True, default=list, verbose_name="views")),
+                ("scopes", models.JSONField(blank=True, default=list, verbose_name="scopes")),
+                ("exclude_paths", models.JSONField(blank=True, default=list, verbose_name="exclude paths")),
+                ("methods", models.JSONField(blank=True, default=list, verbose_name="methods")),
+                ("hosts", models.JSONField(blank=True, default=list, verbose_name="hosts")),
+                (
+                    "key",
+                    models.JSONField(
+                        blank=True, default=ratelimit_app.models.policies.default_key, verbose_name="key"
+                    ),
+                ),
+                ("cost", models.PositiveIntegerField(default=1, verbose_name="cost")),
+                ("free_statuses", models.JSONField(blank=True, default=list, verbose_name="free statuses")),
+                ("count_statuses", models.JSONField(blank=True, default=list, verbose_name="count statuses")),
+                ("hide_headers", models.BooleanField(default=False, verbose_name="hide headers")),
+                ("ban", models.JSONField(blank=True, null=True, verbose_name="ban")),
+                (
+                    "on_store_failure",
+                    models.CharField(
+                        choices=[
+                            ("local", "Count in each process"),
+                            ("allow", "Let requests through"),
+                            ("deny", "Refuse requests with 503"),
+                        ],
+                        default="local",
+                        max_length=5,
+                        verbose_name="on store failure",
+                    ),
+                ),
+                ("breaker", models.JSONField(blank=True, null=True, verbose_name="circuit breaker")),
+                ("adaptive", models.JSONField(blank=True, null=True, verbose_name="adaptive limits")),
+            ],
+            options={
+                "verbose_name": "policy",
+                "verbose_name_plural": "policies",
+                "ordering": ("name",),
+                "abstract": False,
+                "base_manager_name": "objects",
+            },
+        ),
+        migrations.CreateModel(
+            name="PolicyChange",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("at", models.DateTimeField(auto_now_add=True, verbose_name="when")),
+                ("author", models.CharField(max_length=200, verbose_name="who")),
+                (
+                    "source",
+                    models.CharField(
+                        choices=[("admin", "Edit"), ("import", "Import"), ("rollback", "Rollback")],
+                        max_length=8,
+                        verbose_name="how",
+                    ),
+                ),
+                ("note", models.CharField(blank=True, max_length=200, verbose_name="note")),
+                ("touched", models.TextField(editable=False)),
+                ("before", models.JSONField(editable=False)),
+                ("after", models.JSONField(editable=False)),
+            ],
+            options={
+                "verbose_name": "change",
+                "verbose_name_plural": "change history",
+                "ordering": ("-pk",),
+                "default_permissions": ("view",),
+            },
+        ),
+        migrations.CreateModel(
+            name="Region",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.CharField(max_length=64, unique=True, verbose_name="name")),
+                ("countries", models.JSONField(blank=True, default=list, verbose_name="countries")),
+            ],
+            options={
+                "verbose_name": "region",
+                "verbose_name_plural": "regions",
+                "ordering": ("name",),
+                "abstract": False,
+                "base_manager_name": "objects",
+            },
+        ),
+        migrations.CreateModel(
             name="Revision",
             fields=[
                 ("id", models.PositiveSmallIntegerField(default=1, primary_key=True, serialize=False)),
@@ -59,6 +174,28 @@ class Migration(migrations.Migration):
             ],
             options={
                 "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
+            name="Tier",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.CharField(max_length=64, unique=True, verbose_name="name")),
+                ("default", models.BooleanField(default=False, verbose_name="default")),
+                ("groups", models.JSONField(blank=True, default=list, verbose_name="groups")),
+                ("priority", models.IntegerField(default=0, verbose_name="priority")),
+            ],
+            options={
+                "verbose_name": "tier",
+                "verbose_name_plural": "tiers",
+                "ordering": ("name",),
+                "abstract": False,
+                "base_manager_name": "objects",
             },
         ),
         migrations.CreateModel(
@@ -114,6 +251,56 @@ class Migration(migrations.Migration):
                 "abstract": False,
                 "base_manager_name": "objects",
                 "indexes": [models.Index(fields=["subject"], name="ratelimit_override_subject")],
+            },
+        ),
+        migrations.CreateModel(
+            name="Limit",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("rate", models.CharField(blank=True, max_length=40, verbose_name="rate")),
+                (
+                    "algorithm",
+                    models.CharField(
+                        blank=True,
+                        choices=[
+                            ("sliding_log", "Sliding log"),
+                            ("sliding_window", "Sliding window"),
+                            ("fixed_window", "Fixed window"),
+                            ("token_bucket", "Token bucket"),
+                            ("leaky_bucket", "Leaky bucket"),
+                        ],
+                        max_length=14,
+                        verbose_name="algorithm",
+                    ),
+                ),
+                ("burst", models.PositiveBigIntegerField(blank=True, null=True, verbose_name="burst")),
+                ("concurrent", models.PositiveIntegerField(blank=True, null=True, verbose_name="concurrent")),
+                ("max_wait", models.CharField(blank=True, max_length=20, verbose_name="max wait")),
+                ("lease", models.BooleanField(default=False, verbose_name="lease")),
+                ("tier", models.CharField(blank=True, max_length=64, verbose_name="tier")),
+                ("region", models.CharField(blank=True, max_length=64, verbose_name="region")),
+                (
+                    "policy",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="limits",
+                        to="ratelimit_app.policy",
+                        verbose_name="policy",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "limit",
+                "verbose_name_plural": "limits",
+                "ordering": ("pk",),
+                "abstract": False,
+                "default_permissions": (),
+                "base_manager_name": "objects",
             },
         ),
         migrations.CreateModel(
