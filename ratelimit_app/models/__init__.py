@@ -1,4 +1,18 @@
 from ratelimit_app.models.changes import ClientChange, Revision
 from ratelimit_app.models.clients import AccessRule, ApiKey, Override, TierAssignment
+from ratelimit_app.models.history import PolicyChange
+from ratelimit_app.models.policies import Limit, Policy, Region, Tier
 
-__all__ = ["AccessRule", "ApiKey", "ClientChange", "Override", "Revision", "TierAssignment"]
+__all__ = [
+    "AccessRule",
+    "ApiKey",
+    "ClientChange",
+    "Limit",
+    "Override",
+    "Policy",
+    "PolicyChange",
+    "Region",
+    "Revision",
+    "Tier",
+    "TierAssignment",
+]
