@@ -4,7 +4,7 @@ They name each other, and groups, by name. So a file, the history and the rows a
 the same thing by one.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, ClassVar, Self
 
@@ -56,7 +56,7 @@ class Validated(Tracked):
         """`checked` is for a caller that has validated the whole of an edit of several rows."""
         if not checked:
             before = self.to_mapping()
-            with self._as_validation_error():
+            with self.as_validation_error():
                 self.assign(self.parse())
                 self.check_among_others(kwargs.get("using") or self._database())
             if kwargs.get("update_fields") and self.to_mapping().get("algorithm") != before.get("algorithm"):
@@ -64,7 +64,7 @@ class Validated(Tracked):
         super().save(**kwargs)
 
     def clean(self) -> None:
-        with self._as_validation_error():
+        with self.as_validation_error():
             self.assign(self.parse())
 
     def parse(self) -> Any:
@@ -95,7 +95,7 @@ class Validated(Tracked):
         return type(self).objects.using(using).exclude(pk=self.pk)
 
     @contextmanager
-    def _as_validation_error(self) -> Iterator[None]:
+    def as_validation_error(self) -> Iterator[None]:
         try:
             yield
         except validation.InvalidPolicy as error:
@@ -125,7 +125,7 @@ class Named(Validated):
                 members.append(row.parse())
             except validation.InvalidPolicy:
                 continue
-        plural = {"tier": "tiers", "region": "regions", "policy": "policies"}[str(self._meta.model_name)]
+        plural = f"{self._meta.model_name}s"
         for conflict in validation.conflicts(values.PolicySet(**{plural: (*members, self.parse())})):
             if conflict.policy == self.name:
                 raise conflict
@@ -210,12 +210,23 @@ class Policy(Named):
         validation.check_references(policy, tiers, regions)
         return policy
 
+    def check_name(self, using: str) -> None:
+        for other in self._others(using).filter(name__iexact=self.name):
+            both = (values.Policy(other.name), values.Policy(self.name))
+            validation.check_set(values.PolicySet(policies=both))
+
     def check_among_others(self, using: str) -> None:
         self.check_with(list(self.limits.using(using)) if self.pk else [], using)
-        for other in self._others(using).filter(name__iexact=self.name):
-            validation.check_set(
-                values.PolicySet(policies=(values.Policy(other.name), values.Policy(self.name)))
-            )
+        self.check_name(using)
+
+    def replace_limits(self, limits: Sequence[values.Limit]) -> None:
+        """Store limits that were validated with this policy."""
+        rows = [Limit(policy=self).assign(limit) for limit in limits]
+        manager = Limit.objects.using(self._database())
+        old = manager.filter(policy=self)
+        if [row.to_mapping() for row in old] != [row.to_mapping() for row in rows]:
+            old.delete()
+            manager.bulk_create(rows)
 
 
 class Limit(Validated):

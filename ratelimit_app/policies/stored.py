@@ -34,26 +34,30 @@ def parse_member(kind: str, mapping: Any) -> Any:
     return parse_tier(mapping) if kind == "tier" else parse_region(mapping)
 
 
+def parse_rows(rows: Mappings) -> tuple[PolicySet, list[InvalidPolicy]]:
+    """Return the members that are valid on their own, by name, and what is wrong with the others."""
+    valid: dict[str, list[Any]] = defaultdict(list)
+    errors = []
+    for kind, members in rows.items():
+        for name in sorted(members):
+            try:
+                valid[kind].append(parse_member(kind, members[name]))
+            except InvalidPolicy as error:
+                errors.append(error)
+    return PolicySet(tuple(valid["tier"]), tuple(valid["region"]), tuple(valid["policy"])), errors
+
+
 def read_stored(using: str) -> tuple[PolicySet, dict[str, str]]:
     """Return the valid set, and by name what a bulk update left invalid (`tier NAME` for a tier).
 
     A limit for a tier or region that is gone applies to nobody, so the rest of its policy stays in force.
     """
-    problems: dict[str, str] = {}
-
-    def report(kind: str, name: str, error: InvalidPolicy) -> None:
-        problems[name if kind == "policy" else f"{kind} {name}"] = str(error)
-
-    valid: dict[str, list[Any]] = defaultdict(list)
-    for kind, members in read_rows(using).items():
-        for name in sorted(members):
-            try:
-                valid[kind].append(parse_member(kind, members[name]))
-            except InvalidPolicy as error:
-                report(kind, name, error)
-    stored = PolicySet(tuple(valid["tier"]), tuple(valid["region"]), tuple(valid["policy"]))
-    for conflict in conflicts(PolicySet(stored.tiers, stored.regions)):
-        report(conflict.kind, conflict.policy, conflict)
+    stored, errors = parse_rows(read_rows(using))
+    errors += conflicts(PolicySet(stored.tiers, stored.regions))
+    problems = {
+        error.policy if error.kind == "policy" else f"{error.kind} {error.policy}": str(error)
+        for error in errors
+    }
     return _first_claim_wins(stored), problems
 
 

@@ -1,0 +1,10 @@
+"""The operator's pages. Each module registers its own with the default site."""
+
+from django.contrib import admin
+
+
+def register_on(site: admin.AdminSite) -> None:
+    """Put this app's pages on another admin site too."""
+    for model, model_admin in list(admin.site._registry.items()):
+        if model._meta.app_label == "ratelimit_app" and not site.is_registered(model):
+            site.register(model, type(model_admin))

@@ -1,0 +1,20 @@
+from typing import Any
+
+from django.core.management.base import BaseCommand, CommandError
+from django.db import DatabaseError
+
+from ratelimit_app.core.validation import InvalidPolicy
+from ratelimit_app.models.changes import database
+from ratelimit_app.policies.transfer import export
+
+
+class Command(BaseCommand):
+    help = "Print the stored tiers, regions and policies as YAML that ratelimit_import reads back unchanged."
+
+    def handle(self, **options: Any) -> None:
+        try:
+            self.stdout.write(export(database()))
+        except InvalidPolicy as error:
+            raise CommandError(f"{error}\nRepair it in the admin, then export again.") from None
+        except DatabaseError as error:
+            raise CommandError(f"The database failed: {error}. Has migrate run?") from error

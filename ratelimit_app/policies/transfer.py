@@ -1,0 +1,97 @@
+"""Import and export: between a file and what is stored."""
+
+from dataclasses import replace
+from importlib import resources
+
+from django.utils.translation import ngettext
+
+from ratelimit_app import models
+from ratelimit_app.core.policy import ANONYMOUS, Policy, PolicySet
+from ratelimit_app.core.validation import check_set
+from ratelimit_app.policies.edits import KINDS, Edit, as_mappings
+from ratelimit_app.policies.files import dump_document, parse_document
+from ratelimit_app.policies.stored import Mappings, parse_rows, read_rows
+from ratelimit_app.policies.wording import Audience, effective_limits
+
+
+def plan_import(source: str | bytes, state: Mappings, *, prune: bool = False) -> Edit:
+    found = parse_document(source, stored=parse_rows(state)[0])
+    kept = _named_in(found, state) if prune else state
+    members = as_mappings(found)
+    edit = Edit.between(state, {kind: kept[kind] | members[kind] for kind in KINDS})
+    edit.check(state)
+    return edit
+
+
+def _named_in(found: PolicySet, state: Mappings) -> Mappings:
+    """The stored tiers and regions that a file relies on."""
+    limits = [limit for policy in found.policies for limit in policy.limits]
+    adaptive = {tier for policy in found.policies if policy.adaptive for tier in policy.adaptive.tiers}
+    named = {
+        "tier": adaptive | {limit.tier for limit in limits},
+        "region": {limit.region for limit in limits},
+        "policy": set(),
+    }
+    return {kind: {name: state[kind][name] for name in named[kind] & state[kind].keys()} for kind in KINDS}
+
+
+def plan_starter(state: Mappings) -> Edit:
+    """Add the starter's policies that are missing. Its tiers are added only where there are none."""
+    starter = parse_document(resources.files(__package__).joinpath("starter.yaml").read_bytes())
+    tiers = () if state["tier"] else starter.tiers
+    known = {"", ANONYMOUS, *state["tier"], *(tier.name for tier in tiers)}
+    taken = {name.lower() for name in state["policy"]}
+    policies = tuple(
+        replace(policy, limits=tuple(limit for limit in policy.limits if limit.tier in known))
+        for policy in starter.policies
+        if policy.name not in taken
+    )
+    return Edit(as_mappings(PolicySet()), as_mappings(PolicySet(tiers=tiers, policies=policies)))
+
+
+def limits_after(edit: Edit, state: Mappings) -> list[tuple[Policy, list[Audience]]]:
+    """Each tier's limits once the edit is made, in the policies for which it can make a difference."""
+    result = parse_rows(edit.applied_to(state))[0]
+    tiers_change = edit.before["tier"].keys() != edit.after["tier"].keys()
+    return [
+        (policy, effective_limits(policy, result.tiers, algorithm=True))
+        for policy in result.policies
+        if policy.name in edit.after["policy"] or (tiers_change and any(row.tier for row in policy.limits))
+    ]
+
+
+def client_rows_naming(kind: str, name: str) -> str:
+    """Say how many rows about single clients name a tier or policy; nothing if none does."""
+    if kind == "tier":
+        count = sum(
+            model.objects.filter(tier=name).count() for model in (models.TierAssignment, models.ApiKey)
+        )
+        form = ngettext(
+            "%(count)s tier assignment or API key names the tier %(name)s. It is kept, but that client "
+            "falls back to another tier.",
+            "%(count)s tier assignments and API keys name the tier %(name)s. They are kept, but those clients "
+            "fall back to another tier.",
+            count,
+        )
+    else:
+        count = models.Override.objects.filter(policy=name).count() if kind == "policy" else 0
+        form = ngettext(
+            "%(count)s override names the policy %(name)s. It is kept, but has no effect without it.",
+            "%(count)s overrides name the policy %(name)s. They are kept, but have no effect without it.",
+            count,
+        )
+    return form % {"count": count, "name": name} if count else ""
+
+
+def warnings_for(edit: Edit) -> list[str]:
+    removed = (each for each in edit.differences() if each.after is None)
+    return [warning for each in removed if (warning := client_rows_naming(each.kind, each.name))]
+
+
+def export(using: str) -> str:
+    """Raise InvalidPolicy rather than leave out a member that a bulk update made invalid."""
+    stored, errors = parse_rows(read_rows(using))
+    if errors:
+        raise errors[0]
+    check_set(stored)
+    return dump_document(stored)

@@ -1,0 +1,195 @@
+"""Limits and policies in words. Everything returned is plain text, in the active language."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from django.utils.formats import number_format
+from django.utils.text import get_text_list
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy, ngettext
+
+from ratelimit_app.core.duration import DAY, HOUR, MINUTE, SECOND, WEEK, largest_unit
+from ratelimit_app.core.policy import ANONYMOUS, Algorithm, Limit, OnStoreFailure, Policy, Tier
+from ratelimit_app.core.rate import MONTH, Rate
+from ratelimit_app.models.policies import ALGORITHMS
+
+_KEY_PARTS = {
+    "client": gettext_lazy("client"),
+    "ip": gettext_lazy("address"),
+    "user": gettext_lazy("user"),
+    "api_key": gettext_lazy("API key"),
+    "token": gettext_lazy("token"),
+    "application": gettext_lazy("OAuth application"),
+    "organization": gettext_lazy("organization"),
+    "tier": gettext_lazy("tier"),
+    "region": gettext_lazy("region"),
+    "user_agent": gettext_lazy("user agent"),
+    "endpoint": gettext_lazy("endpoint"),
+    "method": gettext_lazy("method"),
+    "header": gettext_lazy("header “%(name)s”"),
+    "query": gettext_lazy("query parameter “%(name)s”"),
+    "url": gettext_lazy("URL argument “%(name)s”"),
+    "body": gettext_lazy("body field “%(name)s”"),
+}
+_SINGLE_PERIODS = {
+    SECOND: gettext_lazy("second"),
+    MINUTE: gettext_lazy("minute"),
+    HOUR: gettext_lazy("hour"),
+    DAY: gettext_lazy("day"),
+    WEEK: gettext_lazy("week"),
+    MONTH: gettext_lazy("calendar month"),
+}
+
+
+class Audience(NamedTuple):
+    """Some clients, and the limits that hold for them."""
+
+    who: str
+    limits: str
+
+
+def _number(value: int) -> str:
+    return number_format(value, force_grouping=True)
+
+
+def _all(words: Iterable[str]) -> str:
+    return str(get_text_list(list(words), _("and")))
+
+
+def _any(words: Iterable[str]) -> str:
+    return str(get_text_list(list(words), _("or")))
+
+
+def describe_duration(milliseconds: int) -> str:
+    count, unit = largest_unit(milliseconds)
+    forms = {
+        1: ngettext("%(count)s millisecond", "%(count)s milliseconds", count),
+        SECOND: ngettext("%(count)s second", "%(count)s seconds", count),
+        MINUTE: ngettext("%(count)s minute", "%(count)s minutes", count),
+        HOUR: ngettext("%(count)s hour", "%(count)s hours", count),
+        DAY: ngettext("%(count)s day", "%(count)s days", count),
+        WEEK: ngettext("%(count)s week", "%(count)s weeks", count),
+    }
+    return forms[unit] % {"count": _number(count)}
+
+
+def describe_rate(rate: Rate) -> str:
+    period = _SINGLE_PERIODS.get(rate.period) or describe_duration(rate.period)
+    return _("%(amount)s per %(period)s") % {"amount": _number(rate.amount), "period": period}
+
+
+def describe_limit(limit: Limit, *, algorithm: bool = False) -> str:
+    """Like `50 per second (bursts of 200)`."""
+    if limit.concurrent:
+        words = _("%(count)s at once") % {"count": _number(limit.concurrent)}
+    elif limit.rate is None:
+        return _("no limit")
+    elif not limit.rate.amount:
+        return _("every request refused")
+    else:
+        words = describe_rate(limit.rate)
+    details = [str(ALGORITHMS[limit.algorithm]).lower()] if algorithm and limit.algorithm else []
+    if limit.burst:
+        queue = limit.algorithm is Algorithm.LEAKY_BUCKET
+        form = _("up to %(count)s waiting") if queue else _("bursts of %(count)s")
+        details.append(form % {"count": _number(limit.burst)})
+    if limit.max_wait:
+        details.append(_("held for up to %(time)s") % {"time": describe_duration(limit.max_wait)})
+    if algorithm and limit.lease:
+        details.append(_("leased"))
+    return f"{words} ({', '.join(details)})" if details else words
+
+
+def describe_limits(limits: Sequence[Limit], *, algorithm: bool = False) -> str:
+    return _all(describe_limit(limit, algorithm=algorithm) for limit in limits or [Limit()])
+
+
+def describe_key(key: Sequence[str]) -> str:
+    """Like `per address and endpoint`."""
+    parts = []
+    for part in key:
+        kind, _colon, name = part.partition(":")
+        if part != "global":
+            parts.append(str(_KEY_PARTS.get(kind, kind)) % {"name": name})
+    return _("per %(parts)s") % {"parts": _all(parts)} if parts else _("for all clients together")
+
+
+def describe_selection(policy: Policy) -> str:
+    """Like `POST requests to /api/*, except /api/health`."""
+    places = [
+        *policy.paths,
+        *(_("the view %(name)s") % {"name": view} for view in policy.views),
+        *(_("the scope %(name)s") % {"name": scope} for scope in policy.scopes),
+    ]
+    requests = (
+        _("%(methods)s requests") % {"methods": _all(policy.methods)} if policy.methods else _("Requests")
+    )
+    form = _("%(requests)s to %(places)s") if places else _("%(requests)s that code sends to this policy")
+    words = form % {"requests": requests, "places": _any(places)}
+    if policy.hosts:
+        words = _("%(requests)s on %(hosts)s") % {"requests": words, "hosts": _any(policy.hosts)}
+    if policy.exclude_paths:
+        words = _("%(requests)s, except %(paths)s") % {"requests": words, "paths": _all(policy.exclude_paths)}
+    return words
+
+
+def describe_policy(policy: Policy) -> str:
+    """One sentence on where a policy applies and what it counts by."""
+    form = _("%(selection)s, counted %(key)s.") if policy.limits else "%(selection)s."
+    return form % {"selection": describe_selection(policy), "key": describe_key(policy.key)}
+
+
+def describe_extras(policy: Policy) -> list[str]:
+    """A sentence for each option that is not at its default."""
+    sentences = []
+    if policy.cost != 1:
+        sentences.append(_("A request costs %(cost)s.") % {"cost": _number(policy.cost)})
+    if policy.free_statuses:
+        sentences.append(
+            _("Responses with %(statuses)s are free.") % {"statuses": _any(policy.free_statuses)}
+        )
+    if policy.count_statuses:
+        form = _("Only responses with %(statuses)s count.")
+        sentences.append(form % {"statuses": _any(policy.count_statuses)})
+    if ban := policy.ban:
+        form = ngettext(
+            "%(count)s refusal within %(within)s brings a ban of %(duration)s.",
+            "%(count)s refusals within %(within)s bring a ban of %(duration)s.",
+            ban.after,
+        )
+        times = {"within": describe_duration(ban.within), "duration": describe_duration(ban.duration)}
+        sentences.append(form % {"count": _number(ban.after), **times})
+    if breaker := policy.breaker:
+        form = _("Answers 503 for %(open)s once %(share)s of at least %(count)s requests in %(within)s fail.")
+        times = {"open": describe_duration(breaker.open_for), "within": describe_duration(breaker.within)}
+        share = f"{breaker.error_ratio * 100:g}%"
+        sentences.append(form % {"share": share, "count": _number(breaker.min_requests), **times})
+    if adaptive := policy.adaptive:
+        form = _("Under load, the limits of %(tiers)s shrink to as little as %(share)s.")
+        sentences.append(form % {"tiers": _all(adaptive.tiers), "share": f"{adaptive.floor * 100:g}%"})
+    if policy.hide_headers:
+        sentences.append(_("Clients are not told the limit."))
+    if policy.on_store_failure is OnStoreFailure.ALLOW:
+        sentences.append(_("While Redis is down, requests pass."))
+    if policy.on_store_failure is OnStoreFailure.DENY:
+        sentences.append(_("While Redis is down, requests get 503."))
+    return sentences
+
+
+def effective_limits(policy: Policy, tiers: Sequence[Tier], *, algorithm: bool = False) -> list[Audience]:
+    """What each tier gets, and in which regions that differs."""
+    regions = dict.fromkeys(limit.region for limit in policy.limits if limit.region)
+    labels = {name: name for name in (ANONYMOUS, *(tier.name for tier in tiers))}
+    if not any(tier.default for tier in tiers):
+        labels[""] = _("signed in, with no tier")
+    if not any(limit.tier for limit in policy.limits):
+        labels = {"": _("everyone")}
+    audiences = []
+    for tier, label in labels.items():
+        usual = policy.limits_for(tier)
+        audiences.append(Audience(label, describe_limits(usual, algorithm=algorithm)))
+        for region in regions:
+            if (there := policy.limits_for(tier, region)) != usual:
+                who = _("%(tier)s in %(region)s") % {"tier": label, "region": region}
+                audiences.append(Audience(who, describe_limits(there, algorithm=algorithm)))
+    return audiences
