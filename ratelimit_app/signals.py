@@ -2,7 +2,7 @@
 
 from django.dispatch import Signal
 
-# Arguments: request (None outside a request), decision, client.
+# Arguments: request (None outside a request), decision, client, policies (names, hidden ones too).
 request_refused = Signal()
 
 # Arguments: request (None outside a request), policy (its name), client, duration (seconds).

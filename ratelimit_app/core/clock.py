@@ -14,11 +14,13 @@ class Clock:
     def time(self) -> float:
         return time.time() if self.frozen is None else self.frozen / 1000
 
-    def monotonic(self) -> float:
-        return time.monotonic() if self.frozen is None else self.frozen / 1000
-
     def advance(self, seconds: float) -> None:
         self.frozen = round((self.time() + seconds) * 1000)
 
 
 process_clock = Clock()
+
+
+def steady_milliseconds(frozen: int | None) -> int:
+    """For measuring short spans, which a step of the system's clock must not stretch."""
+    return time.monotonic_ns() // 1_000_000 if frozen is None else frozen

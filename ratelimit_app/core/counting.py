@@ -72,6 +72,12 @@ class Line:
         self.remaining = UNREAD
         self.taken = 0
 
+    def adjustment(self, units: int) -> "Line":
+        """A line that changes what this one took, in the window and store that it was taken from."""
+        line = Line(self.counter, self.key, units, self.mark if self.counter.kind == RATE else self.extra)
+        line.store = self.store
+        return line
+
 
 class Outcome(StrEnum):
     ALLOWED = "allowed"

@@ -71,11 +71,16 @@ class Call:
     def arguments(self) -> list[str | int]:
         """The script's keys, followed by its arguments."""
         keys: list[str | int] = []
-        arguments = [self.operation, "" if self.now is None else self.now, self.longest_wait, self.waited]
+        arguments: list[str | int] = [
+            self.operation,
+            "" if self.now is None else self.now,
+            self.longest_wait,
+            self.waited,
+        ]
         for line in self.lines:
             keys.append(line.key)
             arguments += line.counter.spec, line.cost, line.extra
-        return keys + arguments  # type: ignore[operator, no-any-return]
+        return keys + arguments
 
     def read(self, reply: Sequence[int]) -> None:
         self.verdict, self.at, self.wait = reply[:3]

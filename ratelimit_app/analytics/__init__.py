@@ -1,0 +1,1 @@
+"""Counting decisions, rolling them up, and reading the result."""

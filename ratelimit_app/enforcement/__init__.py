@@ -1,0 +1,1 @@
+"""The way of a request: match, identify, decide, answer, record."""

@@ -1,0 +1,77 @@
+"""Changes to what a request was charged: give-backs, late charges, freed slots and breaker reports."""
+
+from ratelimit_app.core.counting import BREAKER, RATE, SLOTS, UNREAD, Charge, Line
+from ratelimit_app.enforcement.steps import Steps
+from ratelimit_app.enforcement.ticket import Ticket
+from ratelimit_app.store.base import ADJUST, ADMITTED, Call
+
+Changes = list[tuple[Line, int]]
+
+_FAILED, _SUCCEEDED, _NO_EVIDENCE = 1, 0, -1
+
+
+def changes_for(charge: Charge, status: int | None, cancelled: bool, keep_slots: bool = False) -> Changes:
+    """`status` is the view's, if it answered. `cancelled` means that the request was refused or exempted."""
+    changes: Changes = []
+    for line in charge.lines:
+        kind = line.counter.kind
+        if kind is RATE:
+            if units := _rate_change(charge, line, status, cancelled):
+                changes.append((line, units))
+        elif kind is SLOTS and line.taken and not keep_slots:
+            changes.append((line, -1))
+        elif kind is BREAKER and line.taken:
+            if status and not cancelled and not 400 <= status < 500:
+                changes.append((line, _FAILED if status >= 500 else _SUCCEEDED))
+            elif line.mark:  # it was a probe
+                changes.append((line, _NO_EVIDENCE))
+    return changes
+
+
+def _rate_change(charge: Charge, line: Line, status: int | None, cancelled: bool) -> int:
+    # A wrong password counts even if another policy then turns the answer into a 429.
+    # Otherwise, guessing would be free for anyone who is over that other limit.
+    policy = charge.rule.policy
+    if status and policy.count_statuses:
+        counts = _listed(status, policy.count_statuses) and line.remaining != UNREAD and not charge.retry
+        return charge.cost - line.taken if counts else 0
+    if status and policy.free_statuses:
+        return -line.taken if _listed(status, policy.free_statuses) else 0
+    return -line.taken if cancelled else 0
+
+
+def _listed(status: int, statuses: tuple[str, ...]) -> bool:
+    return str(status) in statuses or f"{status // 100}xx" in statuses
+
+
+def adjust(ticket: Ticket, changes: Changes) -> Steps:
+    """Each change is sent at most once. What the request has no time left for, a background thread sends."""
+    engine = ticket.engine
+    by_store: dict[object, list[tuple[Line, Line]]] = {}
+    for line, units in changes:
+        if units < 0 and line.counter.leased and engine.leases.restore(line, -units):
+            continue
+        if units < 0:
+            engine.refusals.pop(line.key, None)
+            engine.slots.pop(line.extra, None)
+        line.taken = line.taken + units if line.counter.kind is RATE else 0
+        by_store.setdefault(line.store, []).append((line, line.adjustment(units)))
+    for pairs in by_store.values():
+        lines = [adjustment for _, adjustment in pairs]
+        if ticket.timeout <= 0 and lines[0].store is engine.store:
+            engine.unsent.extend(lines)
+            continue
+        now = ticket.now if engine.clock.frozen is None else engine.clock.frozen
+        call = Call(lines[0].store, ADJUST, lines, ticket.timeout, now)
+        yield call
+        ticket.timeout = call.timeout
+        if call.verdict == ADMITTED:
+            for line, adjustment in pairs:
+                if line.counter.kind is RATE:
+                    line.remaining, line.reset = adjustment.remaining, adjustment.reset
+                    line.mark = adjustment.mark if adjustment.cost > 0 else line.mark
+
+
+def withdraw(ticket: Ticket, policy: str) -> Steps:
+    """Undo a policy's charge, so that a later stage can make it on other terms."""
+    yield from adjust(ticket, changes_for(ticket.charges.pop(policy), None, cancelled=True))

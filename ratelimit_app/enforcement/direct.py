@@ -1,0 +1,123 @@
+"""Operations that code asks for by a policy's name, rather than by a request matching it."""
+
+from typing import Any
+
+from django.http import HttpRequest
+
+from ratelimit_app.core.counting import BAN, RATE, UNREAD, Charge, Line
+from ratelimit_app.enforcement import live
+from ratelimit_app.enforcement.adjusting import adjust
+from ratelimit_app.enforcement.http import TICKET
+from ratelimit_app.enforcement.pipeline import conclude, decide
+from ratelimit_app.enforcement.planning import build_charge, checked_cost, rule_for
+from ratelimit_app.enforcement.steps import Steps
+from ratelimit_app.enforcement.ticket import Ticket
+from ratelimit_app.identity.caller import Caller
+from ratelimit_app.identity.client import Client
+from ratelimit_app.policies.counters import build_rule
+from ratelimit_app.store.base import NO_MARK, PEEK, RESET, Call
+
+Prepared = tuple[Ticket, Charge]
+
+# The attribute of Django's request that holds what code has charged it, by policy, for `settle` to find.
+_CHARGED_BY_CODE = "_ratelimit_charged"
+
+
+def prepare(name: str, key: Any, cost: int | None, tier: str | None) -> Prepared | None:
+    """None if nothing applies. `key` is a value, a user or a request. May raise WouldBlock."""
+    if cost is not None:
+        cost = checked_cost(cost)
+    engine = live.engine()
+    policy = engine and live.policy_named(engine, name)
+    if not (engine and policy):
+        return None
+    snapshot = engine.snapshot
+    if tier is not None and tier not in snapshot.tiers:
+        raise ValueError(f"There is no tier named {tier!r}.")
+    client: Client
+    if isinstance(http := getattr(key, "_request", key), HttpRequest):
+        client = Client(engine.identity, snapshot, http)
+        client.request = key
+    elif key is None and policy.key != ("global",):
+        raise ValueError(f"The policy {name!r} counts each client apart, so it needs a key.")
+    else:
+        client = Caller(engine.identity, snapshot, policy.key, key)
+    if policy.needs_identity or name in engine.directory.personally_overridden:
+        client.identify()
+    client.tier = tier or client.tier
+    if (counter := client.key(policy.key)) is None:
+        return None
+    ticket = Ticket(engine, client, None)
+    return ticket, build_charge(
+        ticket, rule_for(ticket, policy), counter, policy.cost if cost is None else cost
+    )
+
+
+def hit(ticket: Ticket, charge: Charge) -> Steps:
+    yield from decide(ticket, charges=[charge])
+    yield from conclude(ticket, None)
+    if ticket.client.request is not None:
+        vars(ticket.client.http).setdefault(_CHARGED_BY_CODE, {})[charge.rule.policy.name] = ticket, charge
+    # No status will follow, and the caller has said that this one counts.
+    if charge.rule.policy.count_statuses and not charge.retry:
+        yield from settle(ticket, charge, charge.cost)
+
+
+def peek(ticket: Ticket, charge: Charge) -> Steps:
+    return decide(ticket, operation=PEEK, charges=[charge])
+
+
+def refund(ticket: Ticket, charge: Charge) -> Steps:
+    lines = _rate_lines(ticket, charge)
+    yield from adjust(ticket, [(line, -charge.cost) for line in lines])
+    yield from peek(ticket, charge)
+
+
+def reset(ticket: Ticket, charge: Charge) -> Steps:
+    """Forget the key's usage and ban under every tier's rows. Slots stay: their requests still run."""
+    engine, policy = ticket.engine, charge.rule.policy
+    every_row = build_charge(ticket, build_rule(policy, policy.limits), charge.key, 0)
+    lines = [line for line in charge.lines + every_row.lines if line.counter.kind in (RATE, BAN)]
+    for line in lines:
+        engine.refusals.pop(line.key, None)
+        engine.leases.drop(line.key)
+    yield Call(engine.store, RESET, lines, ticket.timeout, ticket.now)
+    yield Call(engine.fallback, RESET, lines, 0, ticket.now)
+    yield from peek(ticket, charge)
+
+
+def charged(request: Any, name: str) -> Prepared | None:
+    """What a request has been charged under a policy or, if nothing yet, what it would be."""
+    http = getattr(request, "_request", request)
+    by_code: dict[str, Prepared] = vars(http).setdefault(_CHARGED_BY_CODE, {})
+    ticket = getattr(http, TICKET, None)
+    if ticket and ticket.exempt:
+        return None
+    if name in by_code:
+        return by_code[name]
+    if ticket and name in ticket.charges:
+        return ticket, ticket.charges[name]
+    if prepared := prepare(name, request, 0, None):
+        _rate_lines(*prepared)
+        prepared[0].finished = True
+        by_code[name] = prepared
+    return prepared
+
+
+def settle(ticket: Ticket, charge: Charge, cost: int) -> Steps:
+    charge.cost = cost
+    # Until its request is answered, a policy that counts by status does not know whether to charge.
+    if ticket.refusal or charge.retry or (charge.rule.policy.count_statuses and not ticket.finished):
+        return
+    lines = [line for line in charge.lines if line.counter.kind is RATE and line.remaining != UNREAD]
+    yield from adjust(ticket, [(line, cost - line.taken) for line in lines if cost != line.taken])
+
+
+def _rate_lines(ticket: Ticket, charge: Charge) -> list[Line]:
+    """Ready lines that no store has seen for an adjustment."""
+    engine = ticket.engine
+    lines = [line for line in charge.lines if line.counter.kind is RATE]
+    for line in lines:
+        line.store = engine.fallback if engine.store.failing else engine.store
+        line.mark, line.remaining = NO_MARK, 0
+    return lines

@@ -1,0 +1,114 @@
+"""The one path of every request. Adapters match it to policies, `decide` at each stage, then `conclude`."""
+
+from ratelimit_app import process, signals
+from ratelimit_app.core.clock import steady_milliseconds
+from ratelimit_app.core.counting import BAN, SLOTS, Charge, Event, Line
+from ratelimit_app.enforcement.adjusting import adjust, changes_for
+from ratelimit_app.enforcement.asking import fall_back, wait_for_turn
+from ratelimit_app.enforcement.planning import plan
+from ratelimit_app.enforcement.steps import InThread, Steps
+from ratelimit_app.enforcement.ticket import Ticket
+from ratelimit_app.enforcement.verdicts import refusal_of
+from ratelimit_app.store.base import ADMITTED, HIT, MUST_WAIT, NO_CAP, REFUSED, UNANSWERED, Call
+
+
+def decide(
+    ticket: Ticket, authenticated: bool = True, operation: str = HIT, charges: list[Charge] | None = None
+) -> Steps:
+    """One stage: identify the client, then check and charge its pending policies in one atomic call.
+
+    An adapter that names its own keys passes `charges`. The result is `ticket.refusal`, or None.
+    """
+    if charges is None:
+        try:
+            charges = plan(ticket, authenticated)
+        except process.WouldBlock:
+            yield (planning := InThread(plan, ticket, authenticated))
+            charges = planning.result
+
+    lines: list[Line] = []
+    memorable, leased = operation == HIT, False
+    for charge in charges:
+        rule = charge.rule
+        ticket.charges[rule.policy.name] = charge
+        lines += charge.lines
+        memorable = memorable and rule.memorable
+        leased = leased or (rule.leased and operation == HIT)
+        if rule.follows_up:
+            ticket.follows_up = True
+    if not lines:
+        return
+
+    engine, longest_wait = ticket.engine, ticket.longest_wait
+    if longest_wait is None:
+        longest_wait = NO_CAP if process.thread.on_event_loop else engine.longest_sleep
+    call = Call(engine.store, operation, lines, ticket.timeout, ticket.now, longest_wait)
+    if not (memorable and engine.refusals and engine.refusals.answer(call)):
+        if leased:
+            engine.leases.spend(call, sent_at := steady_milliseconds(call.now))
+        if call.lines:
+            yield call
+            if call.verdict == UNANSWERED:
+                fall_back(ticket, call, charges)
+            if call.verdict == MUST_WAIT and operation == HIT:
+                yield from wait_for_turn(ticket, call, charges)
+            if call.verdict == REFUSED and memorable and call.store is engine.store:
+                engine.refusals.remember(lines, call)
+            elif call.verdict == ADMITTED and leased:
+                engine.leases.keep(call, sent_at)
+
+    ticket.at, ticket.timeout = call.at, call.timeout
+    if call.verdict == REFUSED:
+        ticket.refusal = refusal_of(ticket)
+    elif ticket.follows_up:
+        engine.slots.update({line.extra: line for line in lines if line.counter.kind is SLOTS and line.taken})
+
+
+def conclude(ticket: Ticket, status: int | None, keep_slots: bool = False) -> Steps:
+    """Once a request is answered: decide what no stage reached, put the charges right, and record it."""
+    ticket.finished = True
+    if ticket.refusal:
+        status = None
+    elif ticket.pending is not None:
+        yield from decide(ticket)
+        ticket.refused_late = ticket.refusal is not None
+
+    engine, client, refusal = ticket.engine, ticket.client, ticket.refusal
+    if ticket.follows_up or refusal or ticket.exempt:
+        cancelled, changes = bool(refusal or ticket.exempt), []
+        for charge in ticket.charges.values():
+            changes += changes_for(
+                charge, None if ticket.exempt else status, cancelled, keep_slots and not refusal
+            )
+        if changes:
+            yield from adjust(ticket, changes)
+        if (
+            refusal
+            and engine.sends_signals
+            and (signals.request_refused.receivers or signals.client_banned.receivers)
+        ):
+            yield InThread(_send_signals, ticket)
+
+    if ticket.charges or refusal:
+        http, route = client.http, client.route
+        at = ticket.at or round(engine.clock.time() * 1000)
+        endpoint = route.route or "/" if route else ""
+        engine.record(
+            Event(
+                at, ticket.charges, refusal, client.name, client.tier, endpoint, http.method or "", http.path
+            )
+        )
+
+
+def _send_signals(ticket: Ticket) -> None:
+    request, client = ticket.client.request, ticket.client.name
+    refusing = {name: charge for name, charge in ticket.charges.items() if charge.retry and not charge.shadow}
+    signals.request_refused.send_robust(
+        None, request=request, decision=ticket.refusal, client=client, policies=tuple(refusing)
+    )
+    for name, charge in refusing.items():
+        for line in charge.lines:
+            if line.counter.kind is BAN and line.retry and getattr(line, "mark", 0):
+                signals.client_banned.send_robust(
+                    None, request=request, policy=name, client=client, duration=line.mark / 1000
+                )

@@ -1,0 +1,114 @@
+"""From a request's pending policies to the charges that the store is asked about."""
+
+import secrets
+
+from ratelimit_app import process
+from ratelimit_app.core.counting import BREAKER, RATE, SLOTS, Charge, Counter, Line, Rule
+from ratelimit_app.core.decision import Decision
+from ratelimit_app.core.rate import LARGEST_AMOUNT
+from ratelimit_app.enforcement.ticket import Ticket
+from ratelimit_app.identity.keys import endpoint_subject
+from ratelimit_app.models.clients import AccessRule
+from ratelimit_app.policies.compiled import CompiledPolicy
+
+
+def plan(ticket: Ticket, authenticated: bool) -> list[Charge]:
+    """Until DRF has authenticated, what needs an identity stays pending. Safe to repeat after WouldBlock."""
+    client, directory = ticket.client, ticket.engine.directory
+    if (directory.has_rules or ticket.view.for_operators or ticket.exempt) and _screened(
+        ticket, authenticated
+    ):
+        return []
+    charges = []
+    waiting: tuple[CompiledPolicy, ...] = ()
+    for policy in ticket.pending or ():
+        if policy.name in ticket.charges:
+            continue
+        overridden = policy.name in directory.personally_overridden
+        if (policy.needs_identity or overridden) and not client.identified:
+            if not authenticated:
+                waiting += (policy,)
+                continue
+            client.identify()
+        if (key := client.key(policy.key)) is not None:
+            uniform = not (overridden or directory.has_networks) and policy.rule
+            cost = _cost(ticket, policy) if ticket.costs else policy.cost
+            charges.append(build_charge(ticket, uniform or rule_for(ticket, policy), key, cost))
+    ticket.pending = waiting if waiting or (directory.has_personal_rules and not authenticated) else None
+    return charges
+
+
+def _screened(ticket: Ticket, authenticated: bool) -> bool:
+    """Whether the request is an operator's, or an allow or block rule settles it."""
+    client, directory = ticket.client, ticket.engine.directory
+    if ticket.view.for_operators and client.is_operator():
+        ticket.exempt, ticket.pending = True, None
+        return True
+    if authenticated and directory.has_personal_rules and not client.identified:
+        client.identify()
+    access = client.access()
+    if access == AccessRule.Action.BLOCK:
+        ticket.refusal, ticket.pending = Decision(False, retry_after=None, status=403), None
+        return True
+    if access == AccessRule.Action.ALLOW:
+        # An allowed network may still hold a blocked user.
+        ticket.exempt = True
+        ticket.pending = () if directory.has_personal_rules and not authenticated else None
+    return ticket.exempt
+
+
+def rule_for(ticket: Ticket, policy: CompiledPolicy) -> Rule:
+    client, engine = ticket.client, ticket.engine
+    directory, share = engine.directory, 1.0
+    overridden = directory.has_networks or policy.name in directory.personally_overridden
+    if adaptive := policy.policy.adaptive:
+        if engine.identity.addresses.from_trusted_proxy(client.http.META):
+            engine.load.observe(client.http)
+        share = engine.load.share(adaptive, client.tier, client.snapshot)
+    region = client.region if policy.by_region else ""
+    return policy.rule_for(client.tier, region, client.overrides(policy.name) if overridden else (), share)
+
+
+def checked_cost(cost: object) -> int:
+    if not isinstance(cost, int) or cost < 0:
+        raise ValueError(f"A cost must be a whole number, 0 or more, not {cost!r}.")
+    # Larger numbers would lose digits in Lua, and none fits any limit.
+    return min(int(cost), 2 * LARGEST_AMOUNT + 1)
+
+
+def _cost(ticket: Ticket, policy: CompiledPolicy) -> int:
+    cost = ticket.costs.get(policy.name)
+    if callable(cost):
+        cost = ticket.client.ask(cost)
+    try:
+        return policy.cost if cost is None else checked_cost(cost)
+    except ValueError as error:
+        # A cost often comes from what the client sent, and must not be a way to go free.
+        process.report("cost", "The policy %r is charged its own cost instead: %.200s", policy.name, error)
+        return policy.cost
+
+
+def build_charge(ticket: Ticket, rule: Rule, key: str, cost: int) -> Charge:
+    engine = ticket.engine
+    # The braces keep all of a key's counters on one shard of a cluster.
+    stem = f"{engine.store.prefix}{{{engine.identity.digest(key) if engine.conf.hash_identities else key}"
+    lines = []
+    for counter in rule.counters:
+        if counter.kind is RATE:
+            lines.append(Line(counter, stem + counter.suffix, cost))
+        else:
+            lines.append(_guard_line(ticket, counter, stem))
+    return Charge(rule, key, cost, lines)
+
+
+def _guard_line(ticket: Ticket, counter: Counter, stem: str) -> Line:
+    client, engine = ticket.client, ticket.engine
+    if counter.kind is BREAKER:
+        key = breaker_key(engine.store.prefix, client.route.route if client.route else "", counter)
+        return Line(counter, key, 1, engine.identity.digest(client.name))
+    return Line(counter, stem + counter.suffix, 1, secrets.token_urlsafe(9) if counter.kind is SLOTS else 0)
+
+
+def breaker_key(prefix: str, endpoint: str, counter: Counter) -> str:
+    """A breaker belongs to a URL pattern, whoever is asking."""
+    return f"{prefix}{{{endpoint_subject(endpoint)}{counter.suffix}"

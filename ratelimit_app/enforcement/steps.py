@@ -1,0 +1,71 @@
+"""The pipeline does no I/O: it yields steps, and one of two small drivers carries them out."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, Generic, Protocol, TypeVar
+
+from asgiref.sync import sync_to_async
+
+from ratelimit_app import process
+
+_Result = TypeVar("_Result")
+
+
+class Step(Protocol):
+    def run(self) -> None: ...
+    async def arun(self) -> None: ...
+
+
+Steps = Iterator[Step]
+
+
+class Sleep:
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+
+    def run(self) -> None:
+        time.sleep(self.seconds)
+
+    async def arun(self) -> None:
+        await asyncio.sleep(self.seconds)
+
+
+class InThread(Generic[_Result]):
+    result: _Result
+
+    def __init__(self, function: Callable[..., _Result], *args: Any) -> None:
+        self.function = function
+        self.args = args
+
+    def run(self) -> None:
+        self.result = self.function(*self.args)
+
+    async def arun(self) -> None:
+        await sync_to_async(self.run)()
+
+
+def run(steps: Steps) -> None:
+    for step in steps:
+        step.run()
+
+
+async def arun(steps: Steps) -> None:
+    while step := _without_blocking(next, steps, None):
+        await step.arun()
+
+
+async def off_loop(function: Callable[..., _Result], *args: Any) -> _Result:
+    """Call a function on the event loop, and again in a thread if it turns out to need blocking work."""
+    try:
+        return _without_blocking(function, *args)
+    except process.WouldBlock:
+        return await sync_to_async(function)(*args)
+
+
+def _without_blocking(function: Callable[..., _Result], *args: Any) -> _Result:
+    process.thread.on_event_loop = True
+    try:
+        return function(*args)
+    finally:
+        process.thread.on_event_loop = False

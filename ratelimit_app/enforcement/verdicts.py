@@ -1,0 +1,60 @@
+"""Reading the store's answers as one decision."""
+
+from ratelimit_app.core.counting import BREAKER, NEVER, RATE, UNREAD, Line
+from ratelimit_app.core.decision import Decision
+from ratelimit_app.enforcement.ticket import Ticket
+
+
+def tightest(ticket: Ticket, *, hidden_too: bool = False) -> Line | None:
+    """The limit that refuses for longest, else the rate with the least left."""
+    found = None
+    for charge in ticket.charges.values():
+        for line in charge.lines:
+            counter = line.counter
+            shown = counter.public or (hidden_too and counter.enforced and counter.limit)
+            if shown and line.remaining != UNREAD and (found is None or _tighter(line, found)):
+                found = line
+    return found
+
+
+def _tighter(line: Line, other: Line) -> bool:
+    if line.retry != other.retry:
+        return line.retry == NEVER or (other.retry != NEVER and line.retry > other.retry)
+    if line.counter.kind is not other.counter.kind:
+        return line.counter.kind is RATE
+    return line.remaining < other.remaining or (
+        line.remaining == other.remaining and line.reset > other.reset
+    )
+
+
+def reset_time(ticket: Ticket, line: Line) -> int:
+    """Never before a retry could pass, since clients wait until then."""
+    return max(line.reset, ticket.at + line.retry) if line.retry > 0 else line.reset
+
+
+def refusal_of(ticket: Ticket) -> Decision:
+    retry, never, status = 0, False, 503
+    violated: tuple[str, ...] = ()
+    for name, charge in ticket.charges.items():
+        for line in charge.lines:
+            if line.retry and line.counter.enforced:
+                retry, never = max(retry, line.retry), never or line.retry == NEVER
+                if line.counter.kind is not BREAKER and line.remaining != UNREAD:
+                    status = 429
+                if not charge.rule.policy.hide_headers and name not in violated:
+                    violated += (name,)
+    return _described(
+        ticket, Decision(False, None, None, None, None if never else retry / 1000, violated, status)
+    )
+
+
+def decision_of(ticket: Ticket) -> Decision:
+    return ticket.refusal or _described(ticket, Decision(True))
+
+
+def _described(ticket: Ticket, decision: Decision) -> Decision:
+    if line := tightest(ticket, hidden_too=True):
+        decision.limit, decision.remaining = line.counter.size, line.remaining
+        decision.reset_at = reset_time(ticket, line) / 1000
+    decision.waited = ticket.waited / 1000
+    return decision

@@ -1,0 +1,51 @@
+"""What the limiter needs to know about a view, worked out once."""
+
+import inspect
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+EXEMPT = "ratelimit_exempt"
+
+# The way in to this app's admin pages, and what they load.
+_ADMIN_ENTRANCE = ("index", "app_list", "jsi18n", "autocomplete")
+
+
+class ViewTraits(NamedTuple):
+    drf: bool = False
+    scope: str = ""
+    exempt: bool = False
+    for_operators: bool = False
+
+
+NO_VIEW = ViewTraits()
+
+
+@lru_cache(maxsize=8192)
+def traits_of(view: Any, method: str, app_name: str = "", url_name: str | None = None) -> ViewTraits:
+    """`view` is what the URL pattern calls, or a view's class."""
+    from rest_framework.views import APIView  # it imports our throttles as it loads
+
+    view_class = getattr(view, "cls", None) or getattr(view, "view_class", view)
+    drf = inspect.isclass(view_class) and issubclass(view_class, APIView)
+    scope = getattr(view, "initkwargs", {}).get("throttle_scope", getattr(view_class, "throttle_scope", ""))
+    page = url_name or ""
+    in_admin = app_name.rpartition(":")[2] == "admin"
+    return ViewTraits(
+        drf,
+        scope if drf and isinstance(scope, str) else "",
+        exempt=any(getattr(part, EXEMPT, False) for part in _parts(view, view_class, method.lower())),
+        for_operators=in_admin and (page.startswith("ratelimit_app_") or page in _ADMIN_ENTRANCE),
+    )
+
+
+def _parts(view: Any, view_class: Any, method: str) -> list[Any]:
+    """Everything that a decorator may have been put on."""
+    actions = getattr(view, "actions", None) or {}
+    name = actions.get(method, method)
+    if method == "head" and not hasattr(view_class, name):
+        name = actions.get("get", "get")
+    handler = getattr(view_class, name, None)
+    # DRF's @api_view keeps the function that it was given only in a closure.
+    wrapped = getattr(handler, "__qualname__", "").startswith("api_view.")
+    function = inspect.getclosurevars(handler).nonlocals.get("func") if handler and wrapped else None
+    return [view, view_class, getattr(view_class, "dispatch", None), handler, function]

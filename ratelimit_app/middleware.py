@@ -1,0 +1,79 @@
+"""Enforces the stored policies on every request, under WSGI and ASGI."""
+
+from collections.abc import Callable
+from typing import Any
+
+from asgiref.sync import iscoroutinefunction, markcoroutinefunction
+from django.http import HttpRequest
+from django.http.response import HttpResponseBase
+
+from ratelimit_app.conf import get_conf
+from ratelimit_app.enforcement.drf import decide_after_authentication
+from ratelimit_app.enforcement.http import TICKET, UNSEEN, abandon, aclose, close, match
+from ratelimit_app.enforcement.pipeline import decide
+from ratelimit_app.enforcement.refusals import refusal_response
+from ratelimit_app.enforcement.steps import arun, off_loop, run
+from ratelimit_app.store.opening import check_store
+
+
+class RateLimitMiddleware:
+    """Decides just before the view. A request that reaches none, such as a 404, is decided on its way out."""
+
+    sync_capable = True
+    async_capable = True
+
+    def __init__(self, get_response: Callable[[HttpRequest], Any]) -> None:
+        # Servers run no system checks, and a bad setting should stop a deployment, not its requests.
+        if get_conf().enabled:
+            check_store(get_conf())
+        decide_after_authentication()
+        self.get_response = get_response
+        self._is_async = iscoroutinefunction(get_response)
+        if self._is_async:
+            markcoroutinefunction(self)
+            self.process_view = self._aprocess_view  # type: ignore[method-assign, assignment]
+
+    def __call__(self, request: HttpRequest) -> Any:
+        if self._is_async:
+            return self._acall(request)
+        try:
+            response = self.get_response(request)
+        except BaseException:
+            _abandon(request)
+            raise
+        ticket = getattr(request, TICKET, UNSEEN)
+        if ticket is UNSEEN:
+            ticket = match(request)
+        return close(ticket, response) if ticket and not ticket.finished else response
+
+    async def _acall(self, request: HttpRequest) -> Any:
+        try:
+            response = await self.get_response(request)
+        except BaseException:
+            _abandon(request)
+            raise
+        ticket = getattr(request, TICKET, UNSEEN)
+        if ticket is UNSEEN:
+            ticket = await off_loop(match, request)
+        return await aclose(ticket, response) if ticket and not ticket.finished else response
+
+    def process_view(
+        self, request: HttpRequest, view: Any, args: Any, kwargs: Any
+    ) -> HttpResponseBase | None:
+        if ticket := match(request):
+            run(decide(ticket, not ticket.view.drf))
+            if ticket.refusal:
+                return refusal_response(ticket)
+        return None
+
+    async def _aprocess_view(self, request: HttpRequest, *view: Any) -> HttpResponseBase | None:
+        if ticket := await off_loop(match, request):
+            await arun(decide(ticket, not ticket.view.drf))
+            if ticket.refusal:
+                return await off_loop(refusal_response, ticket)
+        return None
+
+
+def _abandon(request: HttpRequest) -> None:
+    if ticket := getattr(request, TICKET, None):
+        abandon(ticket)

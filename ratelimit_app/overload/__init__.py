@@ -1,0 +1,1 @@
+"""Protection from overload: load signals, and the cap on requests that wait."""

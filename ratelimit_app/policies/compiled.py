@@ -1,0 +1,77 @@
+"""A policy made ready for requests."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+from ratelimit_app.core.counting import Rule
+from ratelimit_app.core.policy import (
+    LONGEST_LOG,
+    REQUEST_PARTS,
+    Algorithm,
+    Limit,
+    Mode,
+    Policy,
+    default_algorithm,
+)
+from ratelimit_app.core.rate import Rate
+from ratelimit_app.policies.counters import build_rule
+
+_READ_BEFORE_AUTHENTICATION = ("header:", "query:", "url:")
+
+
+class CompiledPolicy:
+    __slots__ = ("active", "by_region", "cost", "key", "name", "needs_identity", "policy", "rule", "rule_for")
+
+    def __init__(self, policy: Policy) -> None:
+        self.policy = policy
+        self.name = policy.name
+        self.key = policy.key
+        self.cost = policy.cost
+        self.active = policy.mode is not Mode.OFF
+        self.by_region = any(limit.region for limit in policy.limits)
+        by_tier = bool(policy.adaptive) or any(limit.tier for limit in policy.limits)
+        # The body waits too: only DRF's view knows how it is to be parsed.
+        self.needs_identity = by_tier or not all(
+            part in REQUEST_PARTS or part.startswith(_READ_BEFORE_AUTHENTICATION) for part in policy.key
+        )
+        self.rule_for = lru_cache(maxsize=1024)(self._build)
+        # Set if it is the same for every client without an override.
+        self.rule = None if by_tier or self.by_region else self.rule_for("")
+
+    def _build(
+        self, tier: str, region: str = "", overrides: tuple[Rate | None, ...] = (), share: float = 1.0
+    ) -> Rule:
+        """`overrides` run from the least specific to the most; `share` is what load leaves of each limit."""
+        limits: Sequence[Limit] = self.policy.limits_for(tier, region)
+        for rate in overrides:
+            limits = _overridden(limits, rate)
+        if share < 1:
+            limits = [_shrunk(limit, share) for limit in limits]
+        return build_rule(self.policy, limits)
+
+
+def _overridden(limits: Sequence[Limit], rate: Rate | None) -> list[Limit]:
+    if rate is None:
+        return [limit for limit in limits if not limit.rate]
+    replaced = [limit for limit in limits if limit.rate and limit.rate.period == rate.period]
+    row = Limit(rate, default_algorithm(rate))
+    old = replaced[0] if replaced else Limit()
+    # With the same algorithm the counter is the same, so what was used stays used.
+    if old.rate and (old.algorithm is not Algorithm.SLIDING_LOG or rate.amount <= LONGEST_LOG):
+        burst = old.burst and _scaled(old.burst, rate.amount / max(1, old.rate.amount))
+        row = replace(old, rate=rate, burst=burst)
+    return [*(limit for limit in limits if limit not in replaced), row]
+
+
+def _shrunk(limit: Limit, share: float) -> Limit:
+    return replace(
+        limit,
+        rate=limit.rate and Rate(_scaled(limit.rate.amount, share), limit.rate.period),
+        burst=limit.burst and _scaled(limit.burst, share),
+        concurrent=limit.concurrent and _scaled(limit.concurrent, share),
+    )
+
+
+def _scaled(units: int, factor: float) -> int:
+    return units and max(1, round(units * factor))

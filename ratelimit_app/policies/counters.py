@@ -1,0 +1,96 @@
+"""Turns a policy's rows into the counters that the script keeps.
+
+State is named by policy, algorithm and period, never by amount or tier, so usage survives a change of those.
+"""
+
+from collections.abc import Sequence
+
+from ratelimit_app.core.counting import BAN, BREAKER, RATE, SLOTS, Counter, Rule
+from ratelimit_app.core.duration import format_duration
+from ratelimit_app.core.policy import Algorithm, Limit, Mode, Policy
+from ratelimit_app.core.rate import MONTH
+from ratelimit_app.store.base import NO_CAP
+
+# A slot that is not renewed for this long belonged to a worker that died.
+SLOT_LIFETIME = 30_000
+
+_LETTERS = {
+    Algorithm.TOKEN_BUCKET: "t",
+    Algorithm.SLIDING_LOG: "l",
+    Algorithm.SLIDING_WINDOW: "w",
+    Algorithm.FIXED_WINDOW: "f",
+    Algorithm.LEAKY_BUCKET: "q",
+}
+
+
+def build_rule(policy: Policy, limits: Sequence[Limit]) -> Rule:
+    counters = [_rate_counter(policy, limit, limits) for limit in limits if limit.rate]
+    counters += [_slot_counter(policy, limit) for limit in limits if limit.concurrent is not None]
+    if counters and (ban := policy.ban):
+        counters.append(_counter(policy, BAN, "ban", (BAN, ban.after, ban.within, 0, ban.duration)))
+    if breaker := policy.breaker:
+        ratio = round(breaker.error_ratio * 1000)
+        numbers = BREAKER, breaker.min_requests, breaker.within, ratio, breaker.open_for
+        counters.append(_counter(policy, BREAKER, "breaker", numbers))
+
+    only_rates = all(counter.kind == RATE for counter in counters)
+    waits = any(limit.max_wait or limit.algorithm is Algorithm.LEAKY_BUCKET for limit in limits)
+    reports = any(counter.kind in (SLOTS, BREAKER) for counter in counters)
+    return Rule(
+        policy,
+        tuple(counters),
+        memorable=only_rates and not waits and not policy.free_statuses,
+        leased=any(counter.leased for counter in counters),
+        follows_up=bool(reports or policy.free_statuses or policy.count_statuses),
+    )
+
+
+def _rate_counter(policy: Policy, limit: Limit, rows: Sequence[Limit]) -> Counter:
+    rate, algorithm = limit.rate, limit.algorithm
+    assert rate
+    assert algorithm
+    burst = rate.amount if limit.burst is None else limit.burst
+    leaky = algorithm is Algorithm.LEAKY_BUCKET
+    period = "1mo" if rate.period == MONTH else format_duration(rate.period)
+    shares_period = sum(1 for row in rows if row.rate and row.rate.period == rate.period) > 1
+    return _counter(
+        policy,
+        RATE,
+        _LETTERS[algorithm] + period,
+        (algorithm, rate.amount, rate.period, burst, limit.max_wait or (NO_CAP if leaky else 0)),
+        limit,
+        # Besides those that wait, one request passes a leaky bucket at once.
+        size=burst + leaky if rate.amount else 0,
+        label=f"{period}-{algorithm}" if shares_period else period,
+    )
+
+
+def _slot_counter(policy: Policy, limit: Limit) -> Counter:
+    slots = limit.concurrent or 0
+    numbers = SLOTS, slots, SLOT_LIFETIME, 0, limit.max_wait or 0
+    return _counter(policy, SLOTS, "slots", numbers, limit, size=slots, label="concurrent")
+
+
+def _counter(
+    policy: Policy,
+    kind: str,
+    state: str,
+    numbers: tuple[str, int, int, int, int],
+    limit: Limit | None = None,
+    size: int = 0,
+    label: str = "",
+) -> Counter:
+    enforced = policy.mode is Mode.ENFORCE
+    leased = bool(limit and limit.lease and enforced)
+    charging = "l" if leased else "a" if kind == RATE and policy.count_statuses else "n"
+    return Counter(
+        kind,
+        suffix=f"}}:{policy.name}:{state}",
+        spec=" ".join(map(str, (*numbers, "e" if enforced else "s", charging, policy.name))),
+        size=size,
+        limit=limit,
+        name=f"{policy.name}-{label or kind}",
+        public=bool(limit) and enforced and not policy.hide_headers,
+        enforced=enforced,
+        leased=leased,
+    )

@@ -1,0 +1,100 @@
+"""Which policies a request meets."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ratelimit_app.core.policy import Policy
+
+_SLASHES = re.compile("//+")
+
+
+class Target(NamedTuple):
+    """What a request is aimed at. An unknown host is "", which every policy covers."""
+
+    method: str
+    path: str
+    view: str = ""
+    scope: str = ""
+    host: str = ""
+
+
+def normal_path(path: str) -> str:
+    return _SLASHES.sub("/", path) if "//" in path else path
+
+
+def glob_matches(pattern: str, text: str) -> bool:
+    """`*` matches anything. No backtracking, so no path can make this slow."""
+    if "*" not in pattern:
+        return pattern == text
+    first, *middle, last = pattern.split("*")
+    start, end = len(first), len(text) - len(last)
+    if start > end or not text.startswith(first) or not text.endswith(last):
+        return False
+    for piece in middle:
+        found = text.find(piece, start, end)
+        if found < 0:
+            return False
+        start = found + len(piece)
+    return True
+
+
+def _any_matches(patterns: Sequence[str], text: str) -> bool:
+    return any(glob_matches(pattern, text) for pattern in patterns)
+
+
+def selected_by(policy: Policy, target: Target) -> str:
+    """Name the field by which the policy selects the target, or return ""."""
+    if _any_matches(policy.paths, normal_path(target.path)):
+        return "paths"
+    if target.view and _any_matches(policy.views, target.view):
+        return "views"
+    return "scopes" if target.scope in policy.scopes else ""
+
+
+def ruled_out_by(policy: Policy, target: Target) -> str:
+    """Name the field that narrows the policy away from the target, or return ""."""
+    methods = policy.methods
+    if methods and target.method not in methods and not (target.method == "HEAD" and "GET" in methods):
+        return "methods"
+    if policy.exclude_paths and _any_matches(policy.exclude_paths, normal_path(target.path)):
+        return "exclude_paths"
+    return "hosts" if policy.hosts and target.host and not _any_matches(policy.hosts, target.host) else ""
+
+
+class _Index:
+    """Finds patterns by the text before their first `*`, so a look-up does not scan them all."""
+
+    def __init__(self, patterns_of_each: Sequence[Sequence[str]]) -> None:
+        self._by_start: dict[str, list[tuple[str, int]]] = defaultdict(list)
+        for position, patterns in enumerate(patterns_of_each):
+            for pattern in patterns:
+                self._by_start[pattern.partition("*")[0]].append((pattern, position))
+        self._lengths = sorted({len(start) for start in self._by_start})
+
+    def find(self, text: str) -> Iterator[int]:
+        for length in self._lengths:
+            for pattern, position in self._by_start.get(text[:length], ()):
+                if glob_matches(pattern, text):
+                    yield position
+
+
+class Matcher:
+    def __init__(self, policies: Sequence[Policy]) -> None:
+        self._policies = policies
+        self._paths = _Index([policy.paths for policy in policies])
+        self._views = _Index([policy.views for policy in policies])
+        self._scopes = _Index([policy.scopes for policy in policies])
+
+    def match(self, method: str, path: str, view: str, scope: str, host: str) -> list[Policy]:
+        positions = set(self._paths.find(normal_path(path)))
+        if view:
+            positions.update(self._views.find(view))
+        if scope:
+            positions.update(self._scopes.find(scope))
+        if not positions:
+            return []
+        target = Target(method, path, view, scope, host)
+        selected = (self._policies[position] for position in sorted(positions))
+        return [policy for policy in selected if not ruled_out_by(policy, target)]

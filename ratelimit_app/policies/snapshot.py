@@ -1,0 +1,38 @@
+"""Every policy, compiled. A snapshot never changes: an edit makes a new one."""
+
+from functools import lru_cache
+
+from ratelimit_app.core.policy import ANONYMOUS, Mode, PolicySet
+from ratelimit_app.policies.compiled import CompiledPolicy
+from ratelimit_app.policies.matching import Matcher
+
+_LONGEST_CACHED_PATH = 200
+
+
+class Snapshot:
+    def __init__(self, source: PolicySet, *, loaded: bool = True) -> None:
+        self.source = source
+        self.loaded = loaded  # False while the database has not answered
+        self.policies = {policy.name: CompiledPolicy(policy) for policy in source.policies}
+
+        self.tiers = {ANONYMOUS, *(tier.name for tier in source.tiers)}
+        self.default_tier = next((tier.name for tier in source.tiers if tier.default), "")
+        by_priority = sorted(source.tiers, key=lambda tier: (-tier.priority, tier.name))
+        self.group_tiers = [(frozenset(tier.groups), tier.name) for tier in by_priority if tier.groups]
+        self.regions = {country: region.name for region in source.regions for country in region.countries}
+
+        active = [policy for policy in source.policies if policy.mode is not Mode.OFF]
+        self.by_host = any(policy.hosts for policy in active)
+        self.adaptive = any(policy.adaptive for policy in active)
+        self._matcher = Matcher(active)
+        self._remembered = lru_cache(maxsize=8192)(self._match)
+
+    def match(
+        self, method: str, path: str, view: str = "", scope: str = "", host: str = ""
+    ) -> tuple[CompiledPolicy, ...]:
+        find = self._remembered if len(path) + len(method) <= _LONGEST_CACHED_PATH else self._match
+        return find(method, path, view, scope, host)
+
+    def _match(self, method: str, path: str, view: str, scope: str, host: str) -> tuple[CompiledPolicy, ...]:
+        matched = self._matcher.match(method, path, view, scope, host)
+        return tuple([self.policies[policy.name] for policy in matched])

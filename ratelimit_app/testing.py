@@ -1,0 +1,47 @@
+"""For a project's own tests. These work on any store, and need no database."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+
+from ratelimit_app import process
+from ratelimit_app.conf import get_conf
+from ratelimit_app.core.clock import Clock, process_clock
+from ratelimit_app.enforcement import live
+from ratelimit_app.policies.files import parse_document
+from ratelimit_app.policies.snapshot import Snapshot
+from ratelimit_app.store.opening import open_store
+
+
+def reset() -> None:
+    """Forget every counter and ban in the store, and all that this process remembers."""
+    live.stop(discard=True)
+    process.troubles.clear()
+    if get_conf().enabled:
+        store = open_store(get_conf())
+        store.clear()
+        store.close()
+
+
+@contextmanager
+def policies(text: str) -> Iterator[None]:
+    """Enforce these policies, written as for `ratelimit_import`, in place of the stored ones."""
+    snapshot = Snapshot(parse_document(text))
+    reset()
+    before = live.pin(snapshot)
+    try:
+        yield
+    finally:
+        live.pin(before)
+
+
+@contextmanager
+def clock(at: float | datetime | None = None) -> Iterator[Clock]:
+    """Stop the limiter's time, until `advance(seconds)`. A request held for its turn does not sleep."""
+    seconds = time.time() if at is None else at.timestamp() if isinstance(at, datetime) else at
+    before, process_clock.frozen = process_clock.frozen, round(seconds * 1000)
+    try:
+        yield process_clock
+    finally:
+        process_clock.frozen = before

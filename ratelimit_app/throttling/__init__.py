@@ -1,0 +1,5 @@
+"""DRF throttle classes."""
+
+from ratelimit_app.throttling.policy import PolicyThrottle
+
+__all__ = ["PolicyThrottle"]
