@@ -2,6 +2,10 @@
 
 from django.contrib import admin
 
+from ratelimit_app.admin import editing
+
+__all__ = ["editing", "register_on"]
+
 
 def register_on(site: admin.AdminSite) -> None:
     """Put this app's pages on another admin site too."""

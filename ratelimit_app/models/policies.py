@@ -4,6 +4,7 @@ They name each other, and groups, by name. So a file, the history and the rows a
 the same thing by one.
 """
 
+import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, ClassVar, Self
@@ -197,6 +198,22 @@ class Policy(Named):
     class Meta(Named.Meta):
         verbose_name = _("policy")
         verbose_name_plural = _("policies")
+
+    def clean(self) -> None:
+        """Report every bad field at once, by setting each aside in turn."""
+        errors: dict[str, list[str]] = {}
+        draft = copy.copy(self)
+        while True:
+            try:
+                with self.as_validation_error():
+                    value = draft.parse()
+                break
+            except ValidationError as error:
+                ((field, errors[field]),) = error.message_dict.items()
+                setattr(draft, field, "unnamed" if field == "name" else None)
+        if errors:
+            raise ValidationError(errors)
+        self.assign(value)
 
     def parse(self, limits: "list[Limit] | None" = None) -> values.Policy:
         rows = [limit.to_mapping() for limit in limits or ()]

@@ -6,7 +6,7 @@ from typing import Any
 
 from ratelimit_app import models
 from ratelimit_app.conf import get_conf
-from ratelimit_app.core.policy import PolicySet
+from ratelimit_app.core.policy import PolicySet, Tier
 from ratelimit_app.core.validation import InvalidPolicy, conflicts, parse_policy, parse_region, parse_tier
 
 # Kind, then name, then the member's fields.
@@ -69,3 +69,8 @@ def _first_claim_wins(stored: PolicySet) -> PolicySet:
         regions.append(replace(region, countries=tuple(c for c in region.countries if c not in taken)))
         taken.update(region.countries)
     return replace(stored, tiers=tiers, regions=tuple(regions))
+
+
+def read_tiers(using: str) -> tuple[Tier, ...]:
+    rows = {row.name: row.to_mapping() for row in models.Tier.objects.using(using)}
+    return parse_rows({"tier": rows})[0].tiers

@@ -69,8 +69,8 @@ def client_rows_naming(kind: str, name: str) -> str:
         form = ngettext(
             "%(count)s tier assignment or API key names the tier %(name)s. It is kept, but that client "
             "falls back to another tier.",
-            "%(count)s tier assignments and API keys name the tier %(name)s. They are kept, but those clients "
-            "fall back to another tier.",
+            "%(count)s tier assignments and API keys name the tier %(name)s. They are kept, but those "
+            "clients fall back to another tier.",
             count,
         )
     else:

@@ -116,11 +116,14 @@ def describe_key(key: Sequence[str]) -> str:
 
 def describe_selection(policy: Policy) -> str:
     """Like `POST requests to /api/*, except /api/health`."""
-    places = [
-        *policy.paths,
-        *(_("the view %(name)s") % {"name": view} for view in policy.views),
-        *(_("the scope %(name)s") % {"name": scope} for scope in policy.scopes),
-    ]
+    places = list(policy.paths)
+    if views := policy.views:
+        places.append(
+            ngettext("the view %(names)s", "the views %(names)s", len(views)) % {"names": _all(views)}
+        )
+    if scopes := policy.scopes:
+        form = ngettext("the scope %(names)s", "the scopes %(names)s", len(scopes))
+        places.append(form % {"names": _all(scopes)})
     requests = (
         _("%(methods)s requests") % {"methods": _all(policy.methods)} if policy.methods else _("Requests")
     )

@@ -1,0 +1,5 @@
+"""Editing policies, tiers and regions, importing them, and the history of both."""
+
+from ratelimit_app.admin.editing import history, policies, tiers
+
+__all__ = ["history", "policies", "tiers"]

@@ -1,0 +1,59 @@
+"""An edit that an operator has been shown, and then confirms: an import or a rollback."""
+
+from dataclasses import asdict
+
+from django.contrib import admin, messages
+from django.core import signing
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest
+from django.utils.translation import gettext as _
+
+from ratelimit_app.core.validation import InvalidPolicy
+from ratelimit_app.policies import history, transfer
+from ratelimit_app.policies.edits import Edit
+from ratelimit_app.policies.stored import Mappings
+
+_SALT = "ratelimit_app.edit"
+
+
+def may_make(request: HttpRequest, site: admin.AdminSite, edit: Edit) -> bool:
+    """The operator needs the permissions that making each change by hand would take."""
+    for each in edit.differences():
+        model = history.MODELS[each.kind]
+        if not site.is_registered(model):
+            return False
+        if not getattr(site.get_model_admin(model), f"has_{each.action}_permission")(request):
+            return False
+    return True
+
+
+def offer(
+    request: HttpRequest, site: admin.AdminSite, edit: Edit, state: Mappings, note: str
+) -> dict[str, object]:
+    """The context that shows an edit. Its form carries the edit itself, so only what was shown is applied."""
+    return {
+        "edit": edit,
+        "effects": transfer.limits_after(edit, state),
+        "warnings": transfer.warnings_for(edit),
+        "allowed": may_make(request, site, edit),
+        "signed": signing.dumps({"edit": asdict(edit), "note": note}, salt=_SALT, compress=True),
+    }
+
+
+def confirm(request: HttpRequest, site: admin.AdminSite, source: str) -> Edit | None:
+    """Apply the posted edit. If that fails, tell the operator why and return None."""
+    try:
+        posted = signing.loads(request.POST.get("edit", ""), salt=_SALT)
+        edit = Edit(**posted["edit"])
+        if not may_make(request, site, edit):
+            raise PermissionDenied
+        with history.recording(request.user.get_username(), source, posted["note"]) as state:
+            history.write(edit, state)
+    except signing.BadSignature:
+        problem = _("This preview is no longer valid.")
+    except InvalidPolicy as error:
+        problem = str(error)
+    else:
+        return edit
+    messages.error(request, _("%(problem)s Nothing was changed.") % {"problem": problem})
+    return None

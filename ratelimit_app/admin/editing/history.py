@@ -1,0 +1,122 @@
+"""The change history, and rolling a change back."""
+
+from typing import Any
+
+from django.contrib import admin, messages
+from django.core.exceptions import PermissionDenied
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.template.loader import render_to_string
+from django.template.response import TemplateResponse
+from django.utils.html import format_html
+from django.utils.translation import gettext_lazy as _
+
+from ratelimit_app.admin.editing import confirming
+from ratelimit_app.admin.editing.recorded import TEMPLATES, EditingAdmin
+from ratelimit_app.core.validation import InvalidPolicy
+from ratelimit_app.models import PolicyChange
+from ratelimit_app.models.changes import database
+from ratelimit_app.policies import history
+from ratelimit_app.policies.edits import KINDS, read_state
+
+_MOST_LISTED = 5
+
+
+class AboutFilter(admin.SimpleListFilter):
+    title = _("what was changed")
+    parameter_name = "about"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        stored = [
+            f"{kind}:{name}"
+            for kind, model in reversed(history.MODELS.items())
+            for name in model.objects.values_list("name", flat=True)
+        ]
+        # What was asked for may have been deleted since.
+        members = (each.partition(":") for each in dict.fromkeys([*stored, self.value() or ""]))
+        return [
+            (f"{kind}:{name}", f"{KINDS[kind]} {name}") for kind, _colon, name in members if kind in KINDS
+        ]
+
+    def queryset(self, request: HttpRequest, queryset: Any) -> Any:
+        kind, _colon, name = (self.value() or "").replace("\0", "").partition(":")
+        return queryset.filter(touched__contains=history.mark(kind, name)) if name else queryset
+
+
+@admin.register(PolicyChange)
+class PolicyChangeAdmin(EditingAdmin):
+    list_display = ("at", "author", "how", "what", "review")
+    list_filter = ("source", AboutFilter)
+    search_fields = ("author", "touched", "note")
+    list_per_page = 25
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        """Whoever may see the policies may see how they came about."""
+        names = ("view_policychange", "view_policy", "change_policy")
+        return any(request.user.has_perm(f"ratelimit_app.{name}") for name in names)
+
+    def _never(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    has_add_permission = has_change_permission = has_delete_permission = _never
+
+    def get_queryset(self, request: HttpRequest) -> Any:
+        return super().get_queryset(request).using(database())
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        return super().changelist_view(request, {"title": _("Change history"), **(extra_context or {})})
+
+    @admin.display(description=_("How"))
+    def how(self, change: PolicyChange) -> str:
+        return format_html('{}<div class="rl-quiet">{}</div>', change.get_source_display(), change.note)
+
+    @admin.display(description=_("What"))
+    def what(self, change: PolicyChange) -> str:
+        differences = history.edit_of(change).differences()
+        context = {"differences": differences[:_MOST_LISTED], "more": max(len(differences) - _MOST_LISTED, 0)}
+        return render_to_string(TEMPLATES + "change_in_brief.html", context)
+
+    @admin.display(description="")
+    def review(self, change: PolicyChange) -> str:
+        link = '<a class="rl-nowrap" href="{}">{}</a>'
+        return format_html(link, self.url("policychange_change", change.pk), _("Review or roll back"))
+
+    def change_view(
+        self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
+    ) -> HttpResponse:
+        if not self.has_view_permission(request):
+            raise PermissionDenied
+        change = self.get_object(request, object_id)
+        if change is None:
+            raise Http404
+        if request.method == "POST":
+            if not confirming.confirm(request, self.admin_site, PolicyChange.Source.ROLLBACK):
+                return redirect(self.url("policychange_change", change.pk))
+            self.message_user(
+                request, _("%(change)s was rolled back.") % {"change": change}, messages.SUCCESS
+            )
+            return redirect(self.url("policychange_changelist"))
+        context = {
+            **self.admin_site.each_context(request),
+            "title": str(change),
+            "original": change,
+            "opts": self.opts,
+            "media": self.media,
+            "has_view_permission": True,
+            "made": history.edit_of(change),
+            **self._rollback(request, change),
+        }
+        request.current_app = self.admin_site.name
+        return TemplateResponse(request, TEMPLATES + "change.html", context)
+
+    def _rollback(self, request: HttpRequest, change: PolicyChange) -> dict[str, Any]:
+        state = read_state(database())
+        rollback = history.plan_rollback(change, state)
+        try:
+            rollback.check(state)
+        except InvalidPolicy as error:
+            return {"obstacle": error}
+        return {
+            "offer": confirming.offer(request, self.admin_site, rollback, state, str(change)),
+            "later": history.undoes_later_edits(change, rollback),
+        }

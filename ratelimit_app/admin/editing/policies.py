@@ -1,0 +1,203 @@
+"""The list and the form of policies."""
+
+from dataclasses import replace
+from itertools import count
+from typing import TYPE_CHECKING, Any
+
+from django.contrib import admin, messages
+from django.core.exceptions import PermissionDenied
+from django.http import Http404, HttpRequest, HttpResponse
+from django.template.loader import render_to_string
+from django.template.response import TemplateResponse
+from django.urls import URLPattern, path
+from django.utils.html import format_html
+from django.utils.translation import gettext_lazy as _
+from django.utils.translation import ngettext
+from django.views.decorators.http import require_POST
+
+from ratelimit_app.admin.editing import preview
+from ratelimit_app.admin.editing.importing import ImportExportAdmin
+from ratelimit_app.admin.editing.policy_forms import LimitForm, LimitFormSet, PolicyForm
+from ratelimit_app.admin.editing.recorded import TEMPLATES, RecordedAdmin
+from ratelimit_app.core.policy import Mode
+from ratelimit_app.core.readers import LONGEST_NAME
+from ratelimit_app.core.validation import InvalidPolicy
+from ratelimit_app.models import Limit, Policy, Region
+from ratelimit_app.models.changes import database
+from ratelimit_app.models.policies import MODES
+from ratelimit_app.policies import wording
+from ratelimit_app.policies.stored import read_tiers
+
+if TYPE_CHECKING:
+    TabularInline = admin.TabularInline[Any, Any]
+else:
+    TabularInline = admin.TabularInline
+
+
+class LimitInline(TabularInline):
+    model = Limit
+    form = LimitForm
+    formset = LimitFormSet
+
+    def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+        using = database()
+        regional = Region.objects.using(using).exists() or (obj and obj.limits.exclude(region="").exists())
+        audience = ["tier", "region"] if regional else ["tier"]
+        return [*audience, "rate", "burst", "algorithm", "concurrent", "max_wait", "lease"]
+
+    def _goes_with_its_policy(self, request: HttpRequest, obj: Any = None) -> bool:
+        """The inline is only offered to those who may edit the policy."""
+        return True
+
+    has_add_permission = has_change_permission = has_delete_permission = _goes_with_its_policy
+
+
+@admin.register(Policy)
+class PolicyAdmin(ImportExportAdmin, RecordedAdmin):
+    form = PolicyForm
+    change_form_template = TEMPLATES + "policy_form.html"
+    change_list_template = TEMPLATES + "policy_list.html"
+    list_display = ("name", "mode_badge", "in_words", "traffic")
+    list_filter = ("mode",)
+    search_fields = ("name", "description")
+    actions = ("enforce", "shadow", "switch_off", "duplicate")
+    fieldsets = (
+        (None, {"fields": ("name", "description", "mode", "paths", "methods", "key")}),
+        (
+            _("Views, scopes, hosts and exceptions"),
+            {"fields": ("exclude_paths", "views", "scopes", "hosts"), "classes": ("collapse",)},
+        ),
+        (
+            _("Costs, bans and headers"),
+            {
+                "fields": ("cost", "free_statuses", "count_statuses", "ban", "hide_headers"),
+                "classes": ("collapse",),
+            },
+        ),
+        (
+            _("Overload and outages"),
+            {"fields": ("breaker", "adaptive", "on_store_failure"), "classes": ("collapse",)},
+        ),
+    )
+
+    def get_urls(self) -> list[URLPattern]:
+        view = self.admin_site.admin_view(require_POST(self.preview_view))
+        return [path("preview/", view, name="ratelimit_app_policy_preview"), *super().get_urls()]
+
+    def _only_views(self, request: HttpRequest, obj: Policy | None) -> bool:
+        return obj is not None and not self.has_change_permission(request, obj)
+
+    def get_inlines(self, request: HttpRequest, obj: Any = None) -> Any:
+        return [] if self._only_views(request, obj) else [LimitInline]
+
+    def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
+        if self._only_views(request, obj):
+            return [(None, {"fields": ("name", "description", "mode")})]
+        # A section that holds something is shown open.
+        blank, given = Policy().to_mapping(), (obj or Policy()).to_mapping()
+        return [
+            (title, {"fields": options["fields"]})
+            if any(given[field] != blank[field] for field in options["fields"])
+            else (title, options)
+            for title, options in self.fieldsets
+        ]
+
+    def render_change_form(
+        self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any
+    ) -> Any:
+        form = context["adminform"].form
+        if inlines := context["inline_admin_formsets"]:
+            context["preview"] = preview.of_forms(form, inlines[0].formset)
+            context["preview_url"] = f"{self.url('policy_preview')}?policy={form.instance.pk or ''}"
+        else:
+            context["preview"] = preview.of_rows(form.instance, list(form.instance.limits.all()))
+        return super().render_change_form(request, context, *args, **kwargs)
+
+    def preview_view(self, request: HttpRequest) -> HttpResponse:
+        pk = request.GET.get("policy")
+        row = self.get_object(request, pk) if pk else None
+        if not (self.has_change_permission(request, row) if pk else self.has_add_permission(request)):
+            raise PermissionDenied
+        if pk and not row:
+            raise Http404
+        form = self.get_form(request, row)(request.POST, instance=row)
+        formset_class, _inline = next(iter(self.get_formsets_with_inlines(request, row)))
+        context = {"preview": preview.of_forms(form, formset_class(request.POST, instance=form.instance))}
+        return TemplateResponse(request, TEMPLATES + "preview.html", context)
+
+    def save_formset(self, request: HttpRequest, form: Any, formset: Any, change: bool) -> None:
+        form.instance.replace_limits(form.instance.parse(formset.rows()).limits)
+
+    def get_changelist_instance(self, request: HttpRequest) -> Any:
+        changelist = super().get_changelist_instance(request)
+        tiers, traffic = read_tiers(database()), {}
+        for row in changelist.result_list:
+            row.tiers, row.last_day = tiers, traffic.get(row.name, (0, 0))
+        return changelist
+
+    def get_queryset(self, request: HttpRequest) -> Any:
+        return super().get_queryset(request).prefetch_related("limits")
+
+    @admin.display(description=_("Mode"), ordering="mode")
+    def mode_badge(self, row: Policy) -> str:
+        return format_html('<span class="rl-mode rl-mode-{}">{}</span>', row.mode, row.get_mode_display())
+
+    @admin.display(description=_("What it does"))
+    def in_words(self, row: Any) -> str:
+        context: dict[str, Any] = {"description": row.description}
+        try:
+            policy = row.parse(list(row.limits.all()))
+            context["sentence"] = wording.describe_policy(policy)
+            context["extras"] = wording.describe_extras(policy)
+            context["audiences"] = wording.effective_limits(policy, row.tiers)
+        except InvalidPolicy as error:
+            context["problem"] = error
+        return render_to_string(TEMPLATES + "in_words.html", context)
+
+    @admin.display(description=_("Last 24 hours"))
+    def traffic(self, row: Any) -> str:
+        requests, refused = row.last_day
+        context = {"requests": requests, "refused": refused, "shadow": row.mode == Mode.SHADOW}
+        return render_to_string(TEMPLATES + "traffic.html", context)
+
+    def _switch(self, request: HttpRequest, rows: Any, mode: Mode) -> None:
+        switched = rows.update(mode=mode)
+        message = ngettext(
+            "%(count)s policy is now in the mode “%(mode)s”.",
+            "%(count)s policies are now in the mode “%(mode)s”.",
+            switched,
+        )
+        self.message_user(request, message % {"count": switched, "mode": MODES[mode]}, messages.SUCCESS)
+
+    @admin.action(description=_("Enforce"), permissions=["change"])
+    def enforce(self, request: HttpRequest, rows: Any) -> None:
+        self._switch(request, rows, Mode.ENFORCE)
+
+    @admin.action(description=_("Shadow: count, but refuse nobody"), permissions=["change"])
+    def shadow(self, request: HttpRequest, rows: Any) -> None:
+        self._switch(request, rows, Mode.SHADOW)
+
+    @admin.action(description=_("Switch off"), permissions=["change"])
+    def switch_off(self, request: HttpRequest, rows: Any) -> None:
+        self._switch(request, rows, Mode.OFF)
+
+    @admin.action(description=_("Duplicate, in shadow mode"), permissions=["add"])
+    def duplicate(self, request: HttpRequest, rows: Any) -> None:
+        for row in list(rows):
+            try:
+                policy = row.parse(list(row.limits.all()))
+            except InvalidPolicy as error:
+                self.message_user(request, str(error), messages.ERROR)
+                continue
+            copy = Policy().assign(replace(policy, name=_name_for_copy(row.name), mode=Mode.SHADOW))
+            copy.save(checked=True)
+            copy.replace_limits(policy.limits)
+            link = format_html('<a href="{}">{}</a>', self.url("policy_change", copy.pk), copy.name)
+            message = format_html(_("{copy} is a copy of {name}, in shadow mode."), copy=link, name=row.name)
+            self.message_user(request, message, messages.SUCCESS)
+
+
+def _name_for_copy(name: str) -> str:
+    suffixes = ("-copy" if number == 1 else f"-copy-{number}" for number in count(1))
+    names = (name[: LONGEST_NAME - len(suffix)] + suffix for suffix in suffixes)
+    return next(free for free in names if not Policy.objects.using(database()).filter(name__iexact=free))

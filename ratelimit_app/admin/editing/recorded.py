@@ -1,0 +1,160 @@
+"""What the pages of policies, tiers and regions share: history, and no silent overwrite."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlencode
+
+from django import forms
+from django.contrib import admin, messages
+from django.core import signing
+from django.core.exceptions import NON_FIELD_ERRORS, PermissionDenied, ValidationError
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import reverse
+from django.utils.translation import gettext as _
+
+from ratelimit_app.models import Policy, PolicyChange
+from ratelimit_app.models.changes import database
+from ratelimit_app.policies import history
+from ratelimit_app.policies.edits import Difference, normal_form
+from ratelimit_app.policies.transfer import client_rows_naming
+
+if TYPE_CHECKING:
+    ModelAdmin = admin.ModelAdmin[Any]
+    ModelForm = forms.ModelForm[Any]
+else:
+    ModelAdmin, ModelForm = admin.ModelAdmin, forms.ModelForm
+
+TEMPLATES = "ratelimit_app/admin/editing/"
+_SALT = "ratelimit_app.opened"
+
+
+class EditingAdmin(ModelAdmin):
+    class Media:
+        css = {"all": ["ratelimit_app/editing.css"]}
+        js = ["ratelimit_app/editing.js"]
+
+    def url(self, name: str, *args: Any) -> str:
+        return reverse(f"admin:ratelimit_app_{name}", args=args, current_app=self.admin_site.name)
+
+
+class RowForm(ModelForm):
+    def add_error(self, field: str | None, error: Any) -> None:
+        """Keep one error for each field. One about a field that is not shown goes to the top."""
+        for name, errors in getattr(error, "error_dict", {field: error}).items():
+            if name not in self.fields or name not in self.errors:
+                super().add_error(name if name in self.fields else None, errors)
+
+
+class RecordedForm(RowForm):
+    """Carries what its operator saw, and refuses to save once that is no longer what is stored."""
+
+    opened = forms.CharField(required=False, widget=forms.HiddenInput)
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.kind = self.instance._meta.model_name
+        self.conflict: Difference | None = None
+        if not self.instance.pk:
+            return
+        mapping = self.instance.to_mapping()
+        if isinstance(self.instance, Policy):
+            mapping["limits"] = [limit.to_mapping() for limit in self.instance.limits.using(database())]
+        stored = normal_form(self.kind, mapping)
+        self.initial["opened"] = signing.dumps(stored, salt=_SALT, compress=True)
+        if self.is_bound and (opened := self._opened()) != stored:
+            self.conflict = Difference(self.kind, self.instance.name, opened, stored)
+            # The operator is now shown what is stored, so saving again is a choice.
+            self.data = self.data.copy()  # type: ignore[attr-defined]
+            self.data["opened"] = self.initial["opened"]  # type: ignore[index]
+
+    def _opened(self) -> Any:
+        try:
+            return signing.loads(self.data.get("opened", ""), salt=_SALT)
+        except signing.BadSignature:
+            return None
+
+    def clean(self) -> dict[str, Any] | None:
+        if self.conflict:
+            self.add_error(None, _("Someone changed this while you were editing it, so nothing was saved."))
+        return super().clean()
+
+    def validate_unique(self) -> None:
+        super().validate_unique()
+        if self.errors.keys() - {NON_FIELD_ERRORS}:
+            return
+        try:
+            with self.instance.as_validation_error():
+                self.check_among_others()
+        except ValidationError as error:
+            self.add_error(None, error)
+
+    def check_among_others(self) -> None:
+        self.instance.check_among_others(database())
+
+
+class RecordedAdmin(EditingAdmin):
+    change_form_template = TEMPLATES + "change_form.html"
+
+    @contextmanager
+    def recording(self, request: HttpRequest) -> Iterator[None]:
+        if request.method != "POST":
+            yield
+            return
+        if not any(self.get_model_perms(request).values()):
+            raise PermissionDenied
+        with history.recording(request.user.get_username(), PolicyChange.Source.ADMIN):
+            yield
+
+    def changeform_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        with self.recording(request):
+            return super().changeform_view(request, *args, **kwargs)
+
+    def changelist_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        with self.recording(request):
+            return super().changelist_view(request, *args, **kwargs)
+
+    def delete_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        with self.recording(request):
+            return super().delete_view(request, *args, **kwargs)
+
+    def history_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> HttpResponse:
+        row = self.get_object(request, object_id)
+        if not self.has_view_or_change_permission(request, row):
+            raise PermissionDenied
+        query = urlencode({"about": f"{self.opts.model_name}:{row.name}"} if row else {})
+        return redirect(f"{self.url('policychange_changelist')}?{query}")
+
+    def get_queryset(self, request: HttpRequest) -> Any:
+        # A replica that lags would show, and then save, an old state.
+        return super().get_queryset(request).using(database())
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+        return ["name"] if obj else []
+
+    def render_change_form(
+        self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any
+    ) -> Any:
+        if conflict := context["adminform"].form.conflict:
+            changes = PolicyChange.objects.using(database())
+            last = changes.filter(touched__contains=history.mark(conflict.kind, conflict.name)).first()
+            if last and last.after[conflict.kind].get(conflict.name) == conflict.after:
+                context["conflicting_change"] = last
+        return super().render_change_form(request, context, *args, **kwargs)
+
+    def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
+        obj.save(checked=True)
+
+    def construct_change_message(
+        self, request: HttpRequest, form: Any, formsets: Any, add: bool = False
+    ) -> Any:
+        """Django's own log only says that there was an edit. The change history has the difference."""
+        return [{"added": {}}] if add else _("See the change history.")
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        if not request.POST.get("post"):
+            for row in objs:
+                if warning := client_rows_naming(str(self.opts.model_name), row.name):
+                    self.message_user(request, warning, messages.WARNING)
+        return super().get_deleted_objects(objs, request)
