@@ -1,0 +1,19 @@
+import contextlib
+
+import pytest
+
+from tests.faults.calls import Tasks, Threads
+from tests.servers import Redis
+
+
+@pytest.fixture(params=[Threads, Tasks], ids=["sync", "async"])
+def caller(request):
+    with contextlib.closing(request.param()) as caller:
+        yield caller
+
+
+@pytest.fixture
+def redis():
+    """A server of the test's own, to break."""
+    with Redis() as server:
+        yield server
