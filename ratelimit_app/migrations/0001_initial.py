@@ -140,8 +140,8 @@ class Migration(migrations.Migration):
                 ("after", models.JSONField(editable=False)),
             ],
             options={
-                "verbose_name": "change",
-                "verbose_name_plural": "change history",
+                "verbose_name": "policy change",
+                "verbose_name_plural": "policy changes",
                 "ordering": ("-pk",),
                 "default_permissions": ("view",),
             },
