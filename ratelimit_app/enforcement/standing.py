@@ -1,0 +1,100 @@
+"""Where a client stands in each policy, read in one call that charges nothing."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from ratelimit_app.core.counting import BAN, BREAKER, NEVER, RATE, UNREAD, Charge, Line
+from ratelimit_app.core.policy import Limit, Policy
+from ratelimit_app.enforcement.engine import Engine
+from ratelimit_app.enforcement.pipeline import decide
+from ratelimit_app.enforcement.planning import build_charge, rule_for
+from ratelimit_app.enforcement.steps import run
+from ratelimit_app.enforcement.ticket import Ticket
+from ratelimit_app.enforcement.verdicts import reset_time
+from ratelimit_app.identity.client import Client
+from ratelimit_app.policies.compiled import CompiledPolicy
+from ratelimit_app.store.base import PEEK
+
+_PERSONAL_PARTS = frozenset({"client", "ip", "user", "api_key", "token", "application", "organization"})
+# Alone, these name a counter that strangers share. Beside a personal part they do no harm.
+_SHARED_PARTS = frozenset({"tier", "region", "user_agent", "global"})
+
+
+@dataclass(frozen=True, slots=True)
+class Allowance:
+    """One limit, after overrides and load. Times are in seconds; what was not read is None."""
+
+    name: str  # as in the RateLimit header
+    limit: Limit
+    size: int
+    remaining: int | None = None
+    reset_at: float | None = None  # also None while nothing is used, and for concurrency
+    retry_after: float | None = None  # 0 if a request fits now; also None if it never will
+
+    @property
+    def used(self) -> int | None:
+        return None if self.remaining is None else max(0, self.size - self.remaining)
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    policy: Policy
+    key: str | None  # None if the counter was not to be read
+    allowances: tuple[Allowance, ...]  # empty for a client without a limit
+    banned_until: float | None = None
+    store_failed: bool = False  # so the figures are missing, or only this process's
+
+
+def counts_one_client(policy: Policy) -> bool:
+    """Whether a client has exactly one counter, which is its own.
+
+    Other key parts differ from request to request, and a caller could set them to name a stranger's counter.
+    """
+    parts = set(policy.key)
+    return bool(parts & _PERSONAL_PARTS) and parts <= _PERSONAL_PARTS | _SHARED_PARTS
+
+
+def standings(
+    engine: Engine,
+    client: Client,
+    policies: Iterable[CompiledPolicy],
+    readable: Callable[[Policy], bool] = counts_one_client,
+) -> list[Standing]:
+    """Give an identified client's limits in each policy, and its usage in those that are `readable`."""
+    ticket = Ticket(engine, client, None)
+    rows: list[tuple[Charge, str | None]] = []
+    for policy in policies:
+        key = client.key(policy.key) if readable(policy.policy) else None
+        charge = build_charge(ticket, rule_for(ticket, policy), key or "", policy.cost)
+        charge.lines = [line for line in charge.lines if line.counter.kind is not BREAKER]
+        rows.append((charge, key))
+    run(decide(ticket, operation=PEEK, charges=[charge for charge, key in rows if key]))
+    return [_standing(ticket, charge, key) for charge, key in rows]
+
+
+def _standing(ticket: Ticket, charge: Charge, key: str | None) -> Standing:
+    read = [line for line in charge.lines if line.remaining != UNREAD]
+    bans = (line.reset / 1000 for line in read if line.counter.kind is BAN and line.retry)
+    answered = [line for line in read if line.store is ticket.engine.store]
+    return Standing(
+        charge.rule.policy,
+        key,
+        tuple(_allowance(ticket, line, line.counter.limit) for line in charge.lines if line.counter.limit),
+        banned_until=next(bans, None),
+        store_failed=bool(key) and len(answered) < len(charge.lines),
+    )
+
+
+def _allowance(ticket: Ticket, line: Line, limit: Limit) -> Allowance:
+    counter = line.counter
+    if line.remaining == UNREAD:
+        return Allowance(counter.name, limit, counter.size)
+    refills = counter.kind is RATE and line.remaining < counter.size
+    return Allowance(
+        counter.name,
+        limit,
+        counter.size,
+        line.remaining,
+        reset_at=reset_time(ticket, line) / 1000 if refills else None,
+        retry_after=None if line.retry == NEVER else line.retry / 1000,
+    )

@@ -1,0 +1,1 @@
+"""Views for the API's consumers, for gateways and for monitoring."""
