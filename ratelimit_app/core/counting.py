@@ -134,3 +134,4 @@ class Event:
     endpoint: str  # the URL pattern; "" for a 404, or outside a request
     method: str  # as the client sent it
     path: str  # as the client sent it, without the query
+    waited: int = 0  # how long it was held for its turn

@@ -33,14 +33,14 @@ def _rate_change(charge: Charge, line: Line, status: int | None, cancelled: bool
     # Otherwise, guessing would be free for anyone who is over that other limit.
     policy = charge.rule.policy
     if status and policy.count_statuses:
-        counts = _listed(status, policy.count_statuses) and line.remaining != UNREAD and not charge.retry
+        counts = listed(status, policy.count_statuses) and line.remaining != UNREAD and not charge.retry
         return charge.cost - line.taken if counts else 0
     if status and policy.free_statuses:
-        return -line.taken if _listed(status, policy.free_statuses) else 0
+        return -line.taken if listed(status, policy.free_statuses) else 0
     return -line.taken if cancelled else 0
 
 
-def _listed(status: int, statuses: tuple[str, ...]) -> bool:
+def listed(status: int, statuses: tuple[str, ...]) -> bool:
     return str(status) in statuses or f"{status // 100}xx" in statuses
 
 

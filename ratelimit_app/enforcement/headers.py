@@ -7,6 +7,7 @@ from django.http.response import HttpResponseBase
 
 from ratelimit_app.core.counting import NEVER, UNREAD
 from ratelimit_app.core.decision import Decision
+from ratelimit_app.enforcement.cors import expose_headers
 from ratelimit_app.enforcement.ticket import Ticket
 from ratelimit_app.enforcement.verdicts import reset_time, tightest
 
@@ -20,6 +21,8 @@ def whole_seconds(refusal: Decision) -> int | None:
 
 def add_headers(ticket: Ticket, response: HttpResponseBase) -> None:
     headers = response.headers
+    if "HTTP_ORIGIN" in ticket.client.http.META:
+        expose_headers(response, ticket.engine.conf.headers)
     if refusal := ticket.refusal:
         headers["Cache-Control"] = "no-store"
         if retry_after := whole_seconds(refusal):

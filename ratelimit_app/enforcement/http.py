@@ -54,7 +54,7 @@ def match(request: HttpRequest) -> Ticket | None:
     if engine := live.engine():
         snapshot, view = engine.snapshot, view_of(request)
         policies = matching(snapshot, request, view)
-        if policies or engine.directory.has_rules:
+        if policies or (engine.directory.has_rules and not view.unseen):
             ticket = Ticket(engine, Client(engine.identity, snapshot, request), policies, view)
     setattr(request, TICKET, ticket)
     return ticket

@@ -32,7 +32,8 @@ def decide(
         rule = charge.rule
         ticket.charges[rule.policy.name] = charge
         lines += charge.lines
-        memorable = memorable and rule.memorable
+        # While a dearer request is refused, cheaper ones pass and put off its retry.
+        memorable = memorable and rule.memorable and charge.cost == rule.policy.cost
         leased = leased or (rule.leased and operation == HIT)
         if rule.follows_up:
             ticket.follows_up = True
@@ -95,7 +96,15 @@ def conclude(ticket: Ticket, status: int | None, keep_slots: bool = False) -> St
         endpoint = route.route or "/" if route else ""
         engine.record(
             Event(
-                at, ticket.charges, refusal, client.name, client.tier, endpoint, http.method or "", http.path
+                at,
+                ticket.charges,
+                refusal,
+                client.name,
+                client.tier,
+                endpoint,
+                http.method or "",
+                http.path,
+                ticket.waited,
             )
         )
 

@@ -6,6 +6,7 @@ from ratelimit_app import process
 from ratelimit_app.core.counting import BREAKER, RATE, SLOTS, Charge, Counter, Line, Rule
 from ratelimit_app.core.decision import Decision
 from ratelimit_app.core.rate import LARGEST_AMOUNT
+from ratelimit_app.enforcement.gateway import RECEIPT, already_charged
 from ratelimit_app.enforcement.ticket import Ticket
 from ratelimit_app.identity.keys import endpoint_subject
 from ratelimit_app.models.clients import AccessRule
@@ -21,8 +22,9 @@ def plan(ticket: Ticket, authenticated: bool) -> list[Charge]:
         return []
     charges = []
     waiting: tuple[CompiledPolicy, ...] = ()
+    paid = already_charged(ticket.engine, client.http) if RECEIPT in client.http.META else ()
     for policy in ticket.pending or ():
-        if policy.name in ticket.charges:
+        if policy.name in ticket.charges or policy.name in paid:
             continue
         overridden = policy.name in directory.personally_overridden
         if (policy.needs_identity or overridden) and not client.identified:

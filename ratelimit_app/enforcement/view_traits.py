@@ -15,6 +15,7 @@ class ViewTraits(NamedTuple):
     scope: str = ""
     exempt: bool = False
     for_operators: bool = False
+    unseen: bool = False  # it applies the allow and block rules itself
 
 
 NO_VIEW = ViewTraits()
@@ -35,6 +36,7 @@ def traits_of(view: Any, method: str, app_name: str = "", url_name: str | None =
         scope if drf and isinstance(scope, str) else "",
         exempt=any(getattr(part, EXEMPT, False) for part in _parts(view, view_class, method.lower())),
         for_operators=in_admin and (page.startswith("ratelimit_app_") or page in _ADMIN_ENTRANCE),
+        unseen=getattr(view, "ratelimit_unseen", False),
     )
 
 

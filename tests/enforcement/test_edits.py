@@ -1,0 +1,92 @@
+"""Edits made through the ORM, as the process that made them sees them."""
+
+import io
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from django.core import serializers
+from django.core.management import call_command
+from django.db import connection, transaction
+
+from ratelimit_app import limiter
+from ratelimit_app.enforcement import live
+from ratelimit_app.models import Limit, Policy
+from tests.enforcement.scene import document, statuses
+
+
+@pytest.fixture
+def stored(tmp_path):
+    (file := tmp_path / "policies.yaml").write_text(document("paths: [/*], limits: [{rate: 5/min}]"))
+    call_command("ratelimit_import", file, stdout=io.StringIO())
+    assert limit() == 5
+
+
+def limit():
+    return limiter.peek("p", "k").limit
+
+
+def row_of_seven():
+    row = Limit.objects.get()
+    row.rate = "7/min"
+    return row
+
+
+def load_fixture():
+    for row in serializers.deserialize("json", serializers.serialize("json", [row_of_seven()])):
+        row.save()
+
+
+def add_in_bulk():
+    Limit.objects.bulk_create([Limit(policy=Policy.objects.get(), rate="2/day", algorithm="sliding_log")])
+
+
+@pytest.mark.parametrize(
+    ("edit", "expected"),
+    [
+        (lambda: row_of_seven().save(), 7),
+        (lambda: Limit.objects.update(rate="7/min"), 7),
+        (lambda: Limit.objects.bulk_update([row_of_seven()], ["rate"]), 7),
+        (lambda: Policy.objects.get().limits.update(rate="7/min"), 7),
+        (load_fixture, 7),
+        (add_in_bulk, 2),
+        (lambda: Limit.objects.all().delete(), None),
+        (lambda: Policy.objects.update(mode="off"), None),
+    ],
+)
+def test_any_edit_is_live_at_once_inside_a_test_case(db, stored, edit, expected):
+    edit()
+    assert limit() == expected
+
+
+def test_a_rollback_takes_an_edit_back(db, stored):
+    with transaction.atomic():
+        row_of_seven().save()
+        assert limit() == 7
+        transaction.set_rollback(True)
+    assert limit() == 5
+
+
+def test_the_polling_thread_does_not_undo_an_uncommitted_edit(db, stored):
+    with ThreadPoolExecutor(1) as thread:
+        for _ in range(2):
+            thread.submit(live.running().watcher.poll).result()
+            assert limit() == 5
+
+
+def test_a_policy_made_invalid_keeps_its_last_good_form(db, stored, caplog):
+    Limit.objects.update(rate="lots")
+    assert limit() == 5
+    assert "'lots' is not a rate" in caplog.text
+
+
+def test_a_warm_request_runs_no_sql(db, stored, client, django_assert_num_queries):
+    with django_assert_num_queries(0):
+        assert statuses(client, "/api/open/", 6) == [200] * 5 + [429]
+
+
+def test_before_migrate_nothing_is_limited_and_the_transaction_survives(db, client):
+    with connection.cursor() as cursor:
+        cursor.execute("DROP TABLE ratelimit_app_revision")
+    assert statuses(client, "/plain/", 1) == [200]
+    assert limiter.hit("anything", "k").allowed
+    assert Policy.objects.count() == 0
