@@ -1,11 +1,11 @@
 """What a stage does when the store gives no answer, or says to wait."""
 
-from ratelimit_app import process
-from ratelimit_app.core.counting import UNREAD, Charge
+from ratelimit_app.core.clock import steady_milliseconds
+from ratelimit_app.core.counting import SLOTS, UNREAD, Charge, Line
 from ratelimit_app.core.policy import OnStoreFailure
 from ratelimit_app.enforcement.steps import Sleep, Steps
 from ratelimit_app.enforcement.ticket import Ticket
-from ratelimit_app.overload.sleepers import seat
+from ratelimit_app.overload.sleepers import seats
 from ratelimit_app.store.base import ADJUST, ADMITTED, HIT, HOLD, MUST_WAIT, REFUSED, UNANSWERED, Call
 
 _RETRY_WITHOUT_STORE = 5000
@@ -33,29 +33,55 @@ def fall_back(ticket: Ticket, call: Call, charges: list[Charge]) -> None:
 
 
 def wait_for_turn(ticket: Ticket, call: Call, charges: list[Charge]) -> Steps:
-    """Reserve a turn and sleep until it, or ask again and again for a slot."""
+    """Reserve a turn and sleep until it, or queue for a slot. With no seat to sleep in, be refused."""
     engine = ticket.engine
-    held = (
-        None if process.thread.on_event_loop else seat(engine.conf, engine.store.prefix, ticket.client.http)
-    )
+    held = seats(engine.conf, call.store, ticket.client.http)
     if held:
-        seating = Call(call.store, HIT, [held], call.timeout, call.now)
+        seating = Call(call.store, HIT, held, call.timeout, call.now)
         yield seating
         call.timeout = seating.timeout
-        if seating.verdict != ADMITTED:
-            call.longest_wait = 0
+        # MAX_WAIT is for all of a request's stages together.
+        left = engine.longest_sleep - ticket.waited if seating.verdict == ADMITTED else 0
+        call.longest_wait = min(call.longest_wait, left)
+    places = [line for line in call.lines if line.counter.kind is SLOTS]
+    try:
+        yield from _hold(ticket, call, charges)
+    except GeneratorExit:  # the client has gone
+        engine.unsent.extend(_vacated(held, places))
+        raise
+    vacated = _vacated(held, places)
+    leaving = Call(call.store, ADJUST, vacated, call.timeout, call.now)
+    if vacated and all(line.store is call.store for line in vacated):
+        yield leaving
+    if leaving.verdict == UNANSWERED:
+        engine.unsent.extend(vacated)  # freeing a slot twice does no harm
+
+
+def _hold(ticket: Ticket, call: Call, charges: list[Charge]) -> Steps:
+    engine, longest_wait, started = ticket.engine, call.longest_wait, steady_milliseconds(None)
     call.operation = HOLD
     while call.verdict == MUST_WAIT:
-        call.verdict = UNANSWERED
+        call.verdict, call.longest_wait = UNANSWERED, max(0, longest_wait - call.waited)
         yield call
         if call.verdict == UNANSWERED:
             fall_back(ticket, call, charges)
-        if call.verdict != REFUSED and call.wait:
-            if call.now is None:
-                yield Sleep(call.wait / 1000)
+        if call.verdict == REFUSED or not call.wait:
+            break
+        # Slots that come with a turn are renewed during the sleep.
+        engine.slots.update(
+            {line.extra: line for line in call.lines if line.counter.kind is SLOTS and line.taken}
+        )
+        if call.now is None:
+            yield Sleep(call.wait / 1000)
+            call.waited = steady_milliseconds(None) - started
+        else:
             call.waited += call.wait
-            # The timeout bounds one wait for Redis, and a request that polls makes many.
-            call.timeout = call.timeout and engine.conf.store_timeout
+        # The timeout bounds one wait for Redis, and a request that polls makes many.
+        call.timeout = engine.conf.store_timeout if call.timeout > 0 else 0
     ticket.waited += call.waited
-    if held and held.taken:
-        yield Call(held.store, ADJUST, [held.adjustment(-1)], engine.conf.store_timeout, call.now)
+
+
+def _vacated(held: list[Line], places: list[Line]) -> list[Line]:
+    """Adjustments that give up seats, and those places in a queue that did not become slots."""
+    lines = [line for line in held if line.taken] + [line for line in places if not line.taken]
+    return [line.adjustment(-1) for line in lines]
