@@ -147,6 +147,21 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="QuotaCheckpoint",
+            fields=[
+                ("id", models.CharField(max_length=64, primary_key=True, serialize=False)),
+                ("key", models.BinaryField()),
+                ("prefix", models.TextField()),
+                ("policy", models.TextField()),
+                ("ends", models.BigIntegerField()),
+                ("used", models.BigIntegerField()),
+                ("serial", models.BigIntegerField()),
+            ],
+            options={
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
             name="Region",
             fields=[
                 (
