@@ -8,6 +8,7 @@ class RateLimitConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
+        from ratelimit_app import checks  # noqa: F401
         from ratelimit_app.models import receivers
 
         receivers.connect(self)

@@ -1,0 +1,101 @@
+"""System checks. None touches the network or the database; `ratelimit_doctor` does that."""
+
+from collections.abc import Iterator
+from importlib.util import find_spec
+from typing import Any
+
+from django.conf import settings
+from django.core import checks
+from django.core.exceptions import ImproperlyConfigured
+from django.utils.module_loading import import_string
+
+from ratelimit_app.conf import Conf, get_conf, problems
+from ratelimit_app.store.opening import check_store
+
+TAG = "ratelimit_app"
+
+_OURS = "ratelimit_app.middleware.RateLimitMiddleware"
+_AUTHENTICATION = "django.contrib.auth.middleware.AuthenticationMiddleware"
+_CORS = "corsheaders.middleware.CorsMiddleware"
+
+
+@checks.register(TAG)
+def check_settings(**kwargs: Any) -> list[checks.CheckMessage]:
+    if found := problems():
+        return [checks.Error(problem, id="ratelimit_app.E001") for problem in found]
+    conf = get_conf()
+    return [*_store(conf), *_middleware(), *_extras(conf), *_regions(conf)] if conf.enabled else []
+
+
+@checks.register(TAG, deploy=True)
+def check_deployment(**kwargs: Any) -> list[checks.CheckMessage]:
+    if problems() or not get_conf().enabled or get_conf().store != "memory":
+        return []
+    return [
+        checks.Warning(
+            "RATELIMIT_APP['STORE'] is 'memory': each process allows the whole of every limit, "
+            "and forgets all usage when it restarts.",
+            hint="Name the alias of a Redis cache instead.",
+            id="ratelimit_app.W003",
+        )
+    ]
+
+
+def _store(conf: Conf) -> Iterator[checks.CheckMessage]:
+    try:
+        check_store(conf)
+    except ImproperlyConfigured as error:
+        yield checks.Error(str(error), id="ratelimit_app.E002")
+
+
+def _middleware() -> Iterator[checks.CheckMessage]:
+    lineages = [_lineage(path) for path in settings.MIDDLEWARE]
+    ours = next((index for index, lineage in enumerate(lineages) if _OURS in lineage), len(lineages))
+    later = set().union(*lineages[ours + 1 :])
+    if _AUTHENTICATION in later:
+        yield checks.Error(
+            "RateLimitMiddleware comes before AuthenticationMiddleware, so it cannot tell who is signed in.",
+            hint="Move it further down MIDDLEWARE.",
+            id="ratelimit_app.E003",
+        )
+    if _CORS in later:
+        yield checks.Warning(
+            "RateLimitMiddleware comes before CorsMiddleware, so preflights are counted, "
+            "and a browser cannot read a refusal.",
+            hint="Move it further down MIDDLEWARE.",
+            id="ratelimit_app.W001",
+        )
+
+
+def _lineage(path: str) -> set[str]:
+    """The dotted paths of a middleware and of the classes that it derives from."""
+    try:
+        bases = getattr(import_string(path), "__mro__", ())
+    except ImportError:
+        bases = ()
+    return {path, *(f"{base.__module__}.{base.__name__}" for base in bases)}
+
+
+def _extras(conf: Conf) -> Iterator[checks.CheckMessage]:
+    given = getattr(settings, "RATELIMIT_APP", {})
+    needs = [
+        ("GEOIP_DATABASE", conf.geoip_database, "maxminddb", "geoip"),
+        ("METRICS_TOKEN", conf.metrics_token, "prometheus_client", "metrics"),
+        ("LOAD_SIGNALS", "cpu" in given.get("LOAD_SIGNALS", ()), "psutil", "adaptive"),
+    ]
+    for key, wanted, module, extra in needs:
+        if wanted and not find_spec(module):
+            yield checks.Error(
+                f"RATELIMIT_APP[{key!r}] needs {module}, which is not installed.",
+                hint=f"Install django-ratelimit-app[{extra}].",
+                id="ratelimit_app.E004",
+            )
+
+
+def _regions(conf: Conf) -> Iterator[checks.CheckMessage]:
+    if conf.region_header and not conf.trusted_proxies:
+        yield checks.Warning(
+            "RATELIMIT_APP['REGION_HEADER'] is ignored, since it counts only from a trusted proxy.",
+            hint="Set RATELIMIT_APP['TRUSTED_PROXIES'].",
+            id="ratelimit_app.W002",
+        )
