@@ -2,6 +2,7 @@ from ratelimit_app.models.changes import ClientChange, Revision
 from ratelimit_app.models.clients import AccessRule, ApiKey, Override, TierAssignment
 from ratelimit_app.models.history import PolicyChange
 from ratelimit_app.models.policies import Limit, Policy, Region, Tier
+from ratelimit_app.models.quotas import QuotaCheckpoint
 
 __all__ = [
     "AccessRule",
@@ -11,6 +12,7 @@ __all__ = [
     "Override",
     "Policy",
     "PolicyChange",
+    "QuotaCheckpoint",
     "Region",
     "Revision",
     "Tier",

@@ -1,0 +1,194 @@
+"""Long fixed windows outlive Redis."""
+
+import pytest
+from redis import RedisError
+
+from ratelimit_app import limiter, testing
+from ratelimit_app.analytics import quotas
+from ratelimit_app.analytics.quotas import forget_quotas, keep_quotas
+from ratelimit_app.enforcement import live
+from ratelimit_app.models import QuotaCheckpoint
+from tests.faults.calls import NOON, PATIENT
+from tests.faults.replicated import Cluster
+
+pytestmark = pytest.mark.django_db
+
+POLICIES = """
+version: 1
+policies:
+  - {name: month, limits: [{rate: 1000/month}]}
+  - {name: day, limits: [{rate: 1000/day, algorithm: fixed_window}]}
+  - {name: odd, limits: [{rate: 1000/36h, algorithm: fixed_window}]}
+  - {name: hour, limits: [{rate: 1000/hour, algorithm: fixed_window}]}
+"""
+
+
+@pytest.fixture
+def clock(redis, settings, configure):
+    settings.CACHES = redis.caches
+    configure(STORE="ratelimit", STORE_TIMEOUT=PATIENT)
+    with testing.policies(POLICIES), testing.clock(NOON / 1000) as clock:
+        yield clock
+    configure(STORE="memory")
+
+
+def job():
+    keep_quotas(live.engine().store)
+
+
+def use(units, policy="month", key="ann"):
+    assert limiter.hit(policy, key=key, cost=units).allowed
+
+
+def usage(policy="month", key="ann"):
+    return 1000 - limiter.peek(policy, key=key).remaining
+
+
+def restart(redis):
+    redis.kill()
+    redis.start()
+
+
+def test_windows_of_a_day_or_longer_come_back_once_and_new_usage_is_added(redis, clock):
+    for policy in ("month", "day", "odd", "hour"):
+        use(100, policy)
+    job()
+    use(5)
+    restart(redis)
+    use(20)
+    for _ in range(3):
+        job()
+        assert [usage(policy) for policy in ("month", "day", "odd", "hour")] == [120, 100, 100, 0]
+    restart(redis)
+    job()
+    assert usage() == 120
+    assert all(redis.client.pttl(key) > 0 for key in redis.client.scan_iter())
+
+
+def test_it_works_by_redis_own_clock(redis, clock):
+    clock.frozen = None
+    use(100)
+    job()
+    restart(redis)
+    job()
+    assert usage() == 100
+
+
+def test_a_reset_or_a_refund_is_not_undone(redis, clock):
+    use(100)
+    use(100, key="bob")
+    job()
+    limiter.reset("month", key="ann")
+    limiter.refund("month", key="bob", cost=30)
+    job()
+    assert (usage(), usage(key="bob")) == (0, 70)
+    restart(redis)
+    job()
+    assert (usage(), usage(key="bob")) == (0, 70)
+
+
+def test_forgotten_checkpoints_are_not_restored(redis, clock):
+    use(100)
+    (anns,) = redis.client.keys("*:f1mo")
+    use(100, key="bob")
+    use(100, "day")
+    job()
+    restart(redis)
+    forget_quotas(live.engine().store, [anns.decode()])
+    forget_quotas(live.engine().store, policy="day")
+    job()
+    assert (usage(), usage("day"), usage(key="bob")) == (0, 0, 100)
+
+
+def test_a_window_that_is_over_is_dropped_and_the_next_starts_afresh(redis, clock):
+    use(100, "day")
+    use(100, "day", "bob")
+    job()
+    clock.advance(86400)
+    use(7, "day")
+    job()
+    assert list(QuotaCheckpoint.objects.values_list("used", flat=True)) == [7]
+    restart(redis)
+    job()
+    assert (usage("day"), usage("day", "bob")) == (7, 0)
+
+
+def test_a_return_to_an_older_snapshot_is_made_good_without_doubling(redis, clock):
+    use(100)
+    job()
+    use(10)
+    redis.client.save()
+    use(40)
+    job()
+    restart(redis)
+    assert usage() == 110
+    job()
+    assert usage() == 150
+
+
+def test_eviction_does_not_double_a_counter_that_outlived_its_witness(redis, clock):
+    use(100)
+    job()
+    (key,) = redis.client.keys("rl:{*:f1mo")
+    redis.client.persist(key)
+    redis.client.config_set("maxmemory-policy", "volatile-lru", "maxmemory", 1)
+    assert redis.client.keys("*:f1mo") == [key]
+    redis.client.config_set("maxmemory", 0)
+    job()
+    assert usage() == 100
+
+
+def test_a_job_killed_between_restoring_and_saving_doubles_nothing(redis, clock, monkeypatch):
+    def killed(*rows):
+        raise SystemExit
+
+    use(100)
+    job()
+    restart(redis)
+    use(1)
+    with monkeypatch.context() as patch:
+        patch.setattr(quotas, "_save", killed)
+        with pytest.raises(SystemExit):
+            job()
+    job()
+    assert usage() == 101
+
+
+@pytest.mark.parametrize("overtaken_before", ["_reconcile", "_save"])
+def test_a_job_overtaken_by_another_doubles_nothing(redis, clock, monkeypatch, overtaken_before):
+    step = getattr(quotas, overtaken_before)
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(quotas, overtaken_before, step)
+        use(10)
+        job()
+        step(*arguments)
+
+    use(100)
+    job()
+    restart(redis)
+    monkeypatch.setattr(quotas, overtaken_before, overtaken)
+    job()
+    assert usage() == QuotaCheckpoint.objects.get().used == 110
+
+
+def test_one_shards_loss_is_restored_and_a_dead_shard_holds_up_no_other(configure):
+    clients = [f"client-{number}" for number in range(30)]
+    with Cluster() as cluster:
+        configure(STORE=cluster.url, STORE_TIMEOUT=PATIENT)
+        with testing.policies(POLICIES), testing.clock(NOON / 1000):
+            for client in clients:
+                use(100, key=client)
+            job()
+            cluster.nodes[0].client.flushall()
+            assert {usage(key=client) for client in clients} == {0, 100}
+            job()
+            assert {usage(key=client) for client in clients} == {100}
+
+            cluster.nodes[0].kill()
+            for node in cluster.nodes[1:]:
+                node.client.flushall()
+            with pytest.raises(RedisError):
+                job()
+            assert all(node.client.keys("rl:{*:f1mo") for node in cluster.nodes[1:])
+        configure(STORE="memory")
