@@ -1,6 +1,7 @@
 from ratelimit_app.models.changes import ClientChange, Revision
 from ratelimit_app.models.clients import AccessRule, ApiKey, Override, TierAssignment
 from ratelimit_app.models.history import PolicyChange
+from ratelimit_app.models.overload import Overload
 from ratelimit_app.models.policies import Limit, Policy, Region, Tier
 from ratelimit_app.models.quotas import QuotaCheckpoint
 
@@ -9,6 +10,7 @@ __all__ = [
     "ApiKey",
     "ClientChange",
     "Limit",
+    "Overload",
     "Override",
     "Policy",
     "PolicyChange",

@@ -1,22 +1,134 @@
-"""How loaded this process is, and what that leaves of an adaptive limit."""
+"""How loaded this process is, from 0 to 1, and what that leaves of an adaptive limit."""
 
+import math
+import os
+import socket
+from collections.abc import Callable
+
+from django.db import close_old_connections
 from django.http import HttpRequest
 
-from ratelimit_app.conf import Conf
+from ratelimit_app import process
+from ratelimit_app.conf import Conf, meta_name
+from ratelimit_app.core.clock import process_clock
 from ratelimit_app.core.policy import Adaptive
+from ratelimit_app.overload.board import Board
+from ratelimit_app.overload.cpu import Cpu
+from ratelimit_app.overload.queue_time import QueueTime
 from ratelimit_app.policies.snapshot import Snapshot
 from ratelimit_app.store.base import Store
+
+CPU, QUEUE, BY_HAND = "cpu", "queue", "manual"
+
+# The readings at which each signal starts to count, and at which it counts in full.
+_CPU_RANGE = 0.8, 0.95
+_QUEUE_RANGE = 0.05, 0.25
+# Seconds. Shrinking limits takes the load away, so a level that fell as fast as it rose would flap.
+_RISE_IN, _HOLD_FOR, _FALL_IN = 2, 10, 30
+# Each step of the level compiles a rule of its own.
+_STEPS = 20
+_REPORT_LIFETIME = 5
+
+
+class _Signal:
+    def __init__(self, read: Callable[[], float]) -> None:
+        self.read = read
+        self.level = self._held_until = 0.0
+
+    def follow(self, reading: float, now: float, elapsed: float) -> None:
+        if reading >= self.level:
+            self.level, self._held_until = min(reading, self.level + elapsed / _RISE_IN), now + _HOLD_FOR
+        elif now > self._held_until:
+            self.level = max(reading, self.level - elapsed / _FALL_IN)
 
 
 class Load:
     def __init__(self, conf: Conf, store: Store) -> None:
-        self.level = 0.0
-
-    def observe(self, request: HttpRequest) -> None:
-        """Note a request that came from a trusted proxy."""
-
-    def sample(self) -> None:
-        """Update the level, on a background thread."""
+        self.level, self.cause = 0.0, ""
+        self.orders = Board(store, "level")  # (level, who set it)
+        self.reports = Board(store, "load")  # (process, level, cause)
+        self._store = store
+        self._ordered, self._ordered_until = 0.0, 0.0
+        self._reported: tuple[float, str, float] = 0, "", 0
+        self._sampled_at = process_clock.time()
+        self._forwarded_header = meta_name(conf.client_ip_header)
+        self._cpu, self._queue = Cpu(), QueueTime()
+        self._signals = dict(map(self._signal, conf.load_signals))
 
     def share(self, adaptive: Adaptive, tier: str, snapshot: Snapshot) -> float:
-        return 1 - self.level * (1 - adaptive.floor) if tier in adaptive.tiers else 1.0
+        """Each priority among the named tiers has an equal stretch of the level, in which it shrinks."""
+        if not self.level or tier not in adaptive.tiers:
+            return 1.0
+        stored = {each.name: each.priority for each in snapshot.source.tiers}
+        priorities = sorted({stored.get(name, -math.inf) for name in adaptive.tiers})
+        progress = self.level * len(priorities) - priorities.index(stored.get(tier, -math.inf))
+        return round(1 - _clamped(progress) * (1 - adaptive.floor), 6)
+
+    def observe(self, request: HttpRequest, client: str = "") -> None:
+        """Note a request that came from a trusted proxy."""
+        if not (signal := self._signals.get(QUEUE)):
+            return
+        if (stamp := request.META.get("HTTP_X_REQUEST_START")) is not None:
+            self._queue.note(stamp, client, process_clock.time())
+        elif self._forwarded_header in request.META:  # and so is not the proxy's own health check
+            self._queue.distrust(process_clock.time())
+            if signal.level:
+                signal.level = 0
+                self._choose_level()
+
+    def sample(self) -> None:
+        """Read the signals and update the level, on a background thread."""
+        now = process_clock.time()
+        elapsed, self._sampled_at = max(0, now - self._sampled_at), now
+        for name, signal in self._signals.items():
+            try:
+                reading = _clamped(float(signal.read()))
+            except Exception:
+                reading = 0
+                process.report(f"load:{name}", "The load signal %s failed, and reads 0.", name, exc_info=True)
+            signal.follow(reading, now, elapsed)
+        self._choose_level()
+
+    def exchange(self) -> None:
+        """Fetch the operator's level and report our own. Apart from `sample`, since a signal may hang."""
+        if self._store.failing:
+            self._choose_level()  # the last order stands until it expires
+            return
+        orders = [(level, until) for (level, _), until in self.orders.read().items()]
+        self._ordered, self._ordered_until = max(orders, default=(0, 0))
+        self._choose_level()
+        now, (level, cause, until) = process_clock.time(), self._reported
+        if (level, cause) != (self.level, self.cause) or until - now < _REPORT_LIFETIME / 2:
+            self._reported = level, cause, until = self.level, self.cause, now + _REPORT_LIFETIME
+            self.reports.post({(f"{socket.gethostname()}:{os.getpid()}", level, cause): until})
+
+    def _choose_level(self) -> None:
+        if process_clock.time() < self._ordered_until:
+            self.level, self.cause = self._ordered, BY_HAND
+            return
+        highest, cause = max(((each.level, name) for name, each in self._signals.items()), default=(0, ""))
+        level = round(highest * _STEPS) / _STEPS
+        self.level, self.cause = level, cause if level else ""
+
+    def _signal(self, source: str | Callable[[], float]) -> tuple[str, _Signal]:
+        if callable(source):
+            name = f"{source.__module__}.{getattr(source, '__qualname__', type(source).__qualname__)}"
+            return name, _Signal(lambda: _ask_project(source))
+        if source == CPU:
+            return CPU, _Signal(lambda: _within(self._cpu.usage(), *_CPU_RANGE))
+        return QUEUE, _Signal(lambda: _within(self._queue.take(process_clock.time()), *_QUEUE_RANGE))
+
+
+def _ask_project(function: Callable[[], float]) -> float:
+    try:
+        return function()
+    finally:
+        close_old_connections()  # as after a request, so that a broken one is replaced
+
+
+def _within(reading: float, low: float, high: float) -> float:
+    return (reading - low) / (high - low)
+
+
+def _clamped(value: float) -> float:
+    return min(value, 1.0) if value > 0 else 0.0

@@ -1,0 +1,18 @@
+from django.db import models
+from django.utils.translation import gettext_lazy as _
+
+
+class Overload(models.Model):
+    """Has no table. It gives the overload page its place in the admin, and its permissions."""
+
+    class Meta:
+        managed = False
+        verbose_name = verbose_name_plural = _("overload")
+        default_permissions = ("view",)
+        permissions = (
+            ("close_breaker", _("Can close circuit breakers")),
+            ("set_load_level", _("Can set the load level")),
+        )
+
+    def __str__(self) -> str:
+        return str(self._meta.verbose_name)
