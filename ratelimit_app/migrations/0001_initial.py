@@ -11,6 +11,27 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="Overload",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "overload",
+                "verbose_name_plural": "overload",
+                "permissions": (
+                    ("close_breaker", "Can close circuit breakers"),
+                    ("set_load_level", "Can set the load level"),
+                ),
+                "managed": False,
+                "default_permissions": ("view",),
+            },
+        ),
+        migrations.CreateModel(
             name="ApiKey",
             fields=[
                 (
