@@ -1,0 +1,109 @@
+"""One set of policies at work on logged requests, on an engine that shares nothing with the live one."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Collection
+from itertools import count
+
+from ratelimit_app.conf import Conf, get_conf
+from ratelimit_app.core.clock import Clock
+from ratelimit_app.core.policy import ANONYMOUS, PolicySet
+from ratelimit_app.enforcement.engine import Engine
+from ratelimit_app.enforcement.pipeline import conclude, decide
+from ratelimit_app.enforcement.steps import run
+from ratelimit_app.enforcement.ticket import Ticket
+from ratelimit_app.identity.context import IdentityContext
+from ratelimit_app.identity.directory import Directory
+from ratelimit_app.policies.counters import SLOT_LIFETIME
+from ratelimit_app.policies.snapshot import Snapshot
+from ratelimit_app.replay.formats import USER
+from ratelimit_app.replay.judging import as_replayed
+from ratelimit_app.replay.logged import LoggedClient, LoggedRequest
+from ratelimit_app.replay.tallies import ClientTally, PolicyTally, Steps
+from ratelimit_app.store.memory import MemoryStore
+
+_NO_LIMIT = 10**12
+_RENEW_EVERY = SLOT_LIFETIME // 2
+
+
+def _engine(policies: PolicySet) -> Engine:
+    """It runs none of the project's functions, believes no proxy, and never evicts a counter."""
+    live = get_conf()
+    conf = Conf(
+        ipv6_prefix=live.ipv6_prefix,
+        geoip_database=live.geoip_database,
+        max_wait=live.max_wait,
+        trusted_proxies=0,
+        max_sleepers=_NO_LIMIT,  # the workers of this process are not those that served the log
+    )
+    engine = Engine(IdentityContext(conf, Clock(0), Directory()), MemoryStore(_NO_LIMIT), lambda event: None)
+    engine.sends_signals = False
+    engine.snapshot = Snapshot(policies)
+    return engine
+
+
+class Simulation:
+    def __init__(self, source: PolicySet, fields: Collection[str], steps: Steps, tier: str = "") -> None:
+        self.source = source
+        self._engine = engine = _engine(as_replayed(source, fields))
+        self._tier = tier
+        tiers = [tier] if tier else [ANONYMOUS, *[engine.snapshot.default_tier] * (USER in fields)]
+        self.policies = {
+            each.name: PolicyTally(each, tiers, steps) for each in engine.snapshot.source.policies
+        }
+        self.clients: dict[str, ClientTally] = defaultdict(ClientTally)
+        self.denied = [0] * steps.count
+        self.delayed = 0
+        self._in_flight: list[tuple[int, int, Ticket, int]] = []
+        self._order = count()
+        self._renewed = 0
+
+    def refuses(self, request: LoggedRequest, step: int) -> str:
+        """Put a request through the pipeline. Return the client's name if it is refused, else ""."""
+        engine, view, route, at = self._engine, request.view, request.resolver_match, request.at
+        snapshot, name = engine.snapshot, route.view_name if route else ""
+        policies = snapshot.match(request.method or "", request.path_info, name, view.scope, request.host)
+        if not policies or view.exempt:
+            return ""
+        if self._in_flight:
+            self._finish_until(at)
+        engine.clock.frozen = at
+        client = LoggedClient(engine.identity, snapshot, request, self._tier)
+        ticket = Ticket(engine, client, policies, view)
+        for each in decide(ticket):
+            each.run()
+        refused = ticket.refusal is not None
+        # In one stage a refusal takes nothing, so only these have anything to put right.
+        if ticket.follows_up and not refused:
+            self._answer(ticket, request)
+        for name, charge in ticket.charges.items():
+            self.policies[name].add(charge, at, step, request.status, refused)
+        tally = self.clients[client.name]
+        tally.requests += 1
+        if not refused:
+            self.delayed += ticket.waited > 0
+            return ""
+        tally.denied += 1
+        self.denied[step] += 1
+        return client.name
+
+    def _answer(self, ticket: Ticket, request: LoggedRequest) -> None:
+        if not request.duration:
+            run(conclude(ticket, request.status))
+            return
+        if not self._in_flight:
+            self._renewed = request.at
+        end = request.at + ticket.waited + request.duration
+        heapq.heappush(self._in_flight, (end, next(self._order), ticket, request.status))
+
+    def _finish_until(self, at: int) -> None:
+        """Answer the requests that have ended, and renew the slots of the others as a live process does."""
+        engine, in_flight = self._engine, self._in_flight
+        while in_flight and (due := min(in_flight[0][0], self._renewed + _RENEW_EVERY)) <= at:
+            engine.clock.frozen = due
+            if due == in_flight[0][0]:
+                run(conclude(*heapq.heappop(in_flight)[2:]))
+            else:
+                self._renewed = due
+                engine.renew_slots()
+                engine.tidy()

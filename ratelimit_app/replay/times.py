@@ -1,0 +1,41 @@
+"""Times as servers log them, in Unix milliseconds."""
+
+import re
+from datetime import UTC, datetime
+from functools import lru_cache
+
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_COMMON = re.compile(r"(\d\d?/[A-Za-z]{3}/\d{4}:\d\d:\d\d):([0-6]\d(?:\.\d+)?) ?([+-]\d\d:?\d\d|)")
+_YEAR_2100 = 4_102_444_800_000
+
+
+@lru_cache(maxsize=1024)
+def parse_time(text: str) -> int:
+    """Read `29/Jan/2025:00:00:13 +0000`, ISO 8601 or a Unix time. Without a zone, a time is in UTC."""
+    if common := _COMMON.fullmatch(text):
+        at = _minute(common[1], common[3]) + int(float(common[2]) * 1000)
+    elif text.replace(".", "", 1).isdigit() and len(text) < 30:
+        at = _unix(float(text))
+    else:
+        at = _iso(text.replace("/", "-"))
+    if not 0 <= at < _YEAR_2100:
+        raise ValueError("The time is not between 1970 and 2100.")
+    return at
+
+
+@lru_cache(maxsize=64)
+def _minute(text: str, zone: str) -> int:
+    day, month, year, hour, minute = re.split("[/:]", text)
+    return _iso(f"{year}-{_MONTHS.index(month.lower()) + 1:02}-{day:0>2}T{hour}:{minute}{zone}")
+
+
+def _iso(text: str) -> int:
+    moment = datetime.fromisoformat(text)
+    return round((moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() * 1_000_000) // 1000
+
+
+def _unix(number: float) -> int:
+    """Seconds, or thousandths of them down to nanoseconds: only one reading falls in this century."""
+    while number * 1000 >= _YEAR_2100:
+        number /= 1000
+    return round(number * 1_000_000) // 1000
