@@ -13,7 +13,10 @@ from ratelimit_app.core.subject import ADDRESS
 _LONGEST = 64
 _MOST_HOPS = 32
 _WITH_PORT = re.compile(r"\[([^\]]*)\](?::[\w.-]+)?|([0-9.]+):[\w.-]+")
-_FORWARDED_FOR = re.compile(r'(?:^|;)\s*for="?([^;"]*)', re.IGNORECASE)
+_LONGEST_FORWARDED = 4096
+# A parameter or a comma of the Forwarded header, written backwards.
+_BACKWARDS = re.compile(r'(?:"(?:"\\|[^"])*+"|[^",;])++|,')
+_NAT64 = ipaddress.IPv6Network("64:ff9b::/96")
 
 
 class Address(NamedTuple):
@@ -25,6 +28,23 @@ class Address(NamedTuple):
 UNKNOWN = Address(f"{ADDRESS}:unknown")
 
 
+def _listed(header: str) -> list[str]:
+    """Nearest first."""
+    return header.rsplit(",", _MOST_HOPS)[::-1]
+
+
+def _forwarded_for(header: str) -> list[str]:
+    """Nearest first. Read from the right, so no quote or comma of the client's hides what a proxy wrote."""
+    entries = [""]
+    for piece in _BACKWARDS.findall(header[: -_LONGEST_FORWARDED - 1 : -1]):
+        name, _, value = piece[::-1].strip().partition("=")
+        if piece == ",":
+            entries.append("")
+        elif name.lower() == "for":
+            entries[-1] = value.strip('"')
+    return entries
+
+
 class AddressReader:
     def __init__(self, conf: Conf) -> None:
         proxies = conf.trusted_proxies
@@ -32,6 +52,7 @@ class AddressReader:
         self._networks = () if isinstance(proxies, int) else proxies
         self._watch_for_proxies = proxies != 0
         self._header = meta_name(conf.client_ip_header)
+        self._entries = _forwarded_for if self._header == "HTTP_FORWARDED" else _listed
         self._ipv6_prefix = conf.ipv6_prefix
         self.parse = lru_cache(maxsize=20_000)(self._parse)
 
@@ -52,9 +73,7 @@ class AddressReader:
                 )
             return address
         # Each proxy appends its own peer, so only the right-hand end can be believed.
-        for entry in reversed(forwarded.rsplit(",", _MOST_HOPS)[-(self._hops or _MOST_HOPS) :]):
-            if self._header == "HTTP_FORWARDED":
-                entry = found[1] if (found := _FORWARDED_FOR.search(entry)) else ""  # noqa: PLW2901
+        for entry in self._entries(forwarded)[: self._hops or _MOST_HOPS]:
             hop = self.parse(entry.strip()[:_LONGEST])
             if hop is UNKNOWN:
                 break
@@ -72,5 +91,7 @@ class AddressReader:
             return UNKNOWN
         if ip.version == 6 and ip.ipv4_mapped:
             ip = ip.ipv4_mapped
+        elif ip in _NAT64:  # all of IPv4 would be one /64
+            ip = ipaddress.IPv4Address(ip.packed[-4:])
         name = ip if ip.version == 4 else ipaddress.IPv6Network((ip, self._ipv6_prefix), strict=False)
         return Address(f"{ADDRESS}:{name}", ip, any(ip in network for network in self._networks))

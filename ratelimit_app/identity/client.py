@@ -9,11 +9,19 @@ from ratelimit_app import process
 from ratelimit_app.conf import RequestFunction
 from ratelimit_app.core.policy import ANONYMOUS
 from ratelimit_app.core.rate import Rate
-from ratelimit_app.core.subject import APPLICATION, ORGANIZATION, USER, subject
+from ratelimit_app.core.subject import APPLICATION, ORGANIZATION, subject
 from ratelimit_app.identity.address import Address
 from ratelimit_app.identity.context import IdentityContext
-from ratelimit_app.identity.credentials import presented_key, signed_in_user, valid_key
-from ratelimit_app.identity.keys import SKIP, key_reader
+from ratelimit_app.identity.credentials import (
+    application_of,
+    bearer_of,
+    presented_keys,
+    signed_in_user,
+    token_text,
+    valid_key,
+)
+from ratelimit_app.identity.keys import SKIP, key_reader, plain
+from ratelimit_app.identity.names import user_subject
 from ratelimit_app.identity.profiles import KeyRecord, Profile
 from ratelimit_app.models.clients import AccessRule
 from ratelimit_app.policies.snapshot import Snapshot
@@ -40,19 +48,30 @@ class Client:
 
     def identify(self) -> None:
         """Find out who is signed in, and their tier. In a DRF view, call it after authentication."""
-        self.api_key = key = self._valid_key()
-        user = signed_in_user(self.http)
-        self.user = subject(USER, user.pk) if user else key.owner if key else ""
-        application = getattr(getattr(self.http, "auth", None), "application_id", None)
-        self.application = "" if application is None else subject(APPLICATION, application)
-        self.name = key.subject if key else self.user or self.application or self.address.subject
-        organization = self.ask(self.context.conf.organization_resolver)
-        if organization is not None and organization is not SKIP:
-            self.organization = subject(ORGANIZATION, organization)
-        elif key:
-            self.organization = key.organization
+        http, context = self.http, self.context
+        key = self.api_key = self.api_key or self._valid_key()
+        user = signed_in_user(http)
+        self.user = "" if user is None else user_subject(user)
+        if (auth := getattr(http, "auth", None)) is not None:
+            self._read_auth(auth)
+        if key:
+            self.user, self.organization, self.name = self.user or key.owner, key.organization, key.subject
+        else:
+            self.name = self.user or self.application or self.address.subject
+        if resolver := context.conf.organization_resolver:
+            organization = plain(self.ask(resolver))
+            if organization is not None and organization is not SKIP:
+                self.organization = subject(ORGANIZATION, organization)
         self.tier, self.tier_source = self._find_tier()
         self.identified = True
+
+    def _read_auth(self, auth: Any) -> None:
+        self.application = application_of(auth)
+        if self.request is self.http or not self.user:
+            self.user = bearer_of(auth) or self.user
+        # Whatever a django-ninja authenticator returns is the client. DRF's say so by returning a user.
+        if self.request is self.http and not (self.user or self.application) and (text := token_text(auth)):
+            self.application = f"{APPLICATION}:{self.context.digest(text)}"
 
     def key(self, parts: tuple[str, ...]) -> str | None:
         """Name this client's counter, or return None if it is exempt."""
@@ -63,8 +82,12 @@ class Client:
         return self.http.resolver_match
 
     @property
+    def country(self) -> str:
+        return self.context.countries.country(self.http.META, self.address)
+
+    @property
     def region(self) -> str:
-        return ""
+        return self.snapshot.regions.get(self.country, "") if self.snapshot.regions else ""
 
     def is_operator(self) -> bool:
         return bool(getattr(signed_in_user(self.http), "is_staff", False))
@@ -78,7 +101,7 @@ class Client:
         if directory.has_personal_rules:
             if self.identified:
                 profiles += self._profiles()
-            elif key := self._valid_key():
+            elif key := self.api_key or self._valid_key():
                 profiles.append(directory.profile(key.subject))
         action = ""
         for profile in profiles:
@@ -113,26 +136,39 @@ class Client:
         return None if value == "" else value
 
     def _valid_key(self) -> KeyRecord | None:
-        context = self.context
-        key = presented_key(self.http.META, context.api_key_header)
-        return valid_key(key, context.directory, context.clock.time()) if key else None
+        for key in presented_keys(self.http.META, self.context.api_key_headers):
+            if record := valid_key(key, self.context):
+                return record
+        return None
 
     def _profiles(self) -> list[Profile]:
-        names = self.api_key and self.api_key.subject, self.user, self.organization
+        """Most specific first."""
+        names = self.api_key and self.api_key.subject, self.user, self.organization, self.application
         return [self.context.directory.profile(name) for name in names if name]
 
+    def _assigned_tier(self, name: str) -> str:
+        profile = self.context.directory.profile(name)
+        current = profile.tier and self.context.clock.time() < profile.tier_expires
+        return profile.tier if current and self._is_tier(profile.tier) else ""
+
     def _find_tier(self) -> tuple[str, str]:
-        snapshot, directory = self.snapshot, self.context.directory
-        if self._is_tier(resolved := self.ask(self.context.conf.tier_resolver)):
+        snapshot, directory, resolver = self.snapshot, self.context.directory, self.context.conf.tier_resolver
+        if resolver and self._is_tier(resolved := self.ask(resolver)):
             return str(resolved), "resolver"
         if self.name == self.address.subject:
             return ANONYMOUS, "anonymous"
-        if self.api_key and self._is_tier(self.api_key.tier):
-            return self.api_key.tier, "api_key"
-        for name, source in (self.user, "user"), (self.organization, "organization"):
-            profile = directory.profile(name) if name else None
-            if profile and self._is_tier(profile.tier) and self.context.clock.time() < profile.tier_expires:
-                return profile.tier, source
+        if (
+            (key := self.api_key)
+            and (tier := self._assigned_tier(key.subject) or key.tier)
+            and self._is_tier(tier)
+        ):
+            return tier, "api_key"
+        if self.user and (tier := self._assigned_tier(self.user)):
+            return tier, "user"
+        if self.organization and (tier := self._assigned_tier(self.organization)):
+            return tier, "organization"
+        if self.application and (tier := self._assigned_tier(self.application)):
+            return tier, "application"
         if self.user and snapshot.group_tiers:
             groups = directory.groups(self.user)
             for members, tier in snapshot.group_tiers:

@@ -10,6 +10,9 @@ from ratelimit_app.conf import Conf, meta_name
 from ratelimit_app.core.clock import Clock
 from ratelimit_app.identity.address import AddressReader
 from ratelimit_app.identity.directory import Directory
+from ratelimit_app.identity.regions import CountryReader
+
+_OUTSIDE_HEADER = "API_KEY_CUSTOM_HEADER"
 
 
 class IdentityContext:
@@ -18,7 +21,14 @@ class IdentityContext:
         self.clock = clock
         self.directory = directory
         self.addresses = AddressReader(conf)
-        self.api_key_header = meta_name(conf.api_key_header)
+        self.countries = CountryReader(conf, self.addresses)
+        # The last is djangorestframework-api-key's setting.
+        headers = (
+            meta_name(conf.api_key_header),
+            "HTTP_AUTHORIZATION",
+            getattr(settings, _OUTSIDE_HEADER, None),
+        )
+        self.api_key_headers = tuple(dict.fromkeys(filter(None, headers)))
         secret = hashlib.blake2b(force_bytes(settings.SECRET_KEY), person=b"ratelimit_app").digest()
         self._hasher = hashlib.blake2b(key=secret, digest_size=10)
 

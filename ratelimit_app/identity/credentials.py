@@ -1,48 +1,119 @@
 """The credentials on a request that are known to be valid. Anything else counts for nothing."""
 
 import hmac
-import re
+import json
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
+from django.db.models import Model
 from django.http import HttpRequest
 from django.utils.functional import SimpleLazyObject, empty
 
 from ratelimit_app import process
-from ratelimit_app.core.subject import API_KEY
-from ratelimit_app.identity.directory import Directory
+from ratelimit_app.core.subject import API_KEY, APPLICATION, USER, subject
+from ratelimit_app.identity.context import IdentityContext
+from ratelimit_app.identity.names import user_model, user_subject
 from ratelimit_app.identity.profiles import KeyRecord
 from ratelimit_app.models.clients import ApiKey
 
-_KEY = re.compile(r"rl_([a-z0-9]{12})_[A-Za-z0-9]{32}")
+_AUTHORIZATION = "HTTP_AUTHORIZATION"
+_LONGEST_KEY = 200
 
 
-def presented_key(meta: Mapping[str, Any], header: str) -> str:
-    if key := meta.get(header):
-        return str(key).strip()
-    scheme, _, key = meta.get("HTTP_AUTHORIZATION", "").partition(" ")
-    return str(key).strip() if scheme.lower() == "api-key" else ""
+def presented_keys(meta: Mapping[str, Any], headers: tuple[str, ...]) -> list[str]:
+    """Each of them, so that junk in one header does not hide the key in another."""
+    keys = []
+    for header in headers:
+        if key := meta.get(header):
+            if key[:8].lower() == "api-key ":
+                keys.append(key[8:].strip())
+            elif header != _AUTHORIZATION or " " not in key:
+                keys.append(key.strip())
+    return keys
 
 
-def valid_key(key: str, directory: Directory, now: float) -> KeyRecord | None:
-    shape = _KEY.fullmatch(key)
-    record = shape and directory.profile(f"{API_KEY}:{shape[1]}").key
-    if record and now < record.expires and hmac.compare_digest(record.digest, ApiKey.digest_of(key)):
-        return record
-    return None
+def valid_key(key: str, context: IdentityContext) -> KeyRecord | None:
+    """Check one of our keys, `rl_PREFIX_SECRET`, or one of djangorestframework-api-key, `PREFIX.SECRET`."""
+    if len(key) > _LONGEST_KEY:
+        return None
+    profile = context.directory.profile(
+        f"{API_KEY}:{key[3:15] if key[:3] == 'rl_' else key.partition('.')[0]}"
+    )
+    record = profile.key
+    if record is None or context.clock.time() >= record.expires:
+        return None
+    digest = ApiKey.digest_of(key)
+    if not record.digest and profile.verify_key and key.isascii():
+        process.about_to_block()
+        if profile.verify_key(key):
+            record = profile.key = record._replace(digest=digest)
+    return record if hmac.compare_digest(record.digest, digest) else None
 
 
 def signed_in_user(request: HttpRequest) -> Any:
     """The user that middleware or DRF has put on Django's request, if there is one."""
     user: Any = getattr(request, "user", None)
-    if type(user) is SimpleLazyObject and user._wrapped is empty:
-        if _has_no_session(request, user):
-            return None
-        process.about_to_block()
-    return user if user is not None and user.is_authenticated else None
+    if type(user) is SimpleLazyObject:
+        if user._wrapped is empty:
+            if _has_no_session(request, user):
+                return None
+            process.about_to_block()
+            try:
+                user._setup()
+            except Exception as error:
+                # A view that needs the user meets the same fault. One that does not should still answer.
+                process.report("user", "Cannot tell who is signed in, so the address counts: %s", error)
+                return None
+        user = user._wrapped
+    return user if getattr(user, "is_authenticated", False) else None
 
 
 def _has_no_session(request: HttpRequest, lazy_user: Any) -> bool:
     """Spares a visitor without a cookie the look-up, and the response its `Vary: Cookie`."""
     from_session = getattr(lazy_user._setupfunc, "__module__", "") == "django.contrib.auth.middleware"
     return from_session and request.session.session_key is None and not request.session.modified
+
+
+def bearer_of(auth: Any) -> str:
+    """The user that `request.auth` is or belongs to, as a subject, or "". django-ninja sets nothing else."""
+    if getattr(auth, "is_authenticated", False):
+        return user_subject(auth)
+    if isinstance(auth, Model) and _belongs_to_users(auth.__class__):
+        key = getattr(auth, "user_id", None)
+        return "" if key is None else subject(USER, key)
+    return ""
+
+
+@lru_cache(maxsize=64)
+def _belongs_to_users(model: type[Model]) -> bool:
+    return any(
+        field.name == "user" and field.related_model is user_model() and field.target_field.primary_key  # type: ignore[attr-defined]
+        for field in model._meta.fields
+        if field.is_relation
+    )
+
+
+def application_of(auth: Any) -> str:
+    """The application that django-oauth-toolkit's token was issued to, as a subject, or ""."""
+    key = getattr(auth, "application_id", None) if isinstance(auth, Model) else None
+    return "" if key is None else subject(APPLICATION, key)
+
+
+def token_text(auth: Any) -> str:
+    """What tells one authenticated token from another, or "". It may be secret."""
+    if auth is None or isinstance(auth, str):
+        return auth or ""
+    if isinstance(auth, KeyRecord):
+        return auth.subject
+    if isinstance(auth, bool) or hasattr(auth, "is_authenticated"):
+        return ""
+    if isinstance(auth, Model):
+        text = getattr(auth, "token", None) or auth.pk
+        return text if isinstance(text, str) else f"{auth._meta.label_lower}/{auth.pk}"
+    # A JWT has several valid spellings, but one set of claims.
+    if isinstance(claims := getattr(auth, "payload", auth), Mapping):
+        return json.dumps(sorted(claims.items(), key=str), default=str)
+    # The default text holds a memory address, which would be a new counter each time.
+    printable = type(auth).__str__ is not object.__str__ or type(auth).__repr__ is not object.__repr__
+    return str(auth) if printable else ""

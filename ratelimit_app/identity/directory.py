@@ -3,21 +3,29 @@
 import random
 import time
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
+
+from django.db.models import QuerySet
 
 from ratelimit_app import process
 from ratelimit_app.core.bounded import Bounded
-from ratelimit_app.core.subject import API_KEY, NETWORK
+from ratelimit_app.core.subject import NETWORK
 from ratelimit_app.identity.membership import KnownSubjects, Networks
-from ratelimit_app.identity.profiles import EMPTY, Profile, read_groups, read_profile, read_profiles
+from ratelimit_app.identity.profiles import (
+    EMPTY,
+    Profile,
+    read_groups,
+    read_profile,
+    read_profiles,
+    read_subjects,
+)
 from ratelimit_app.models.changes import ALL_CLIENTS, database
 from ratelimit_app.models.clients import (
     PERSONAL_OVERRIDES,
     PERSONAL_RULES,
     AccessRule,
-    ApiKey,
+    ClientRow,
     Override,
-    TierAssignment,
 )
 from ratelimit_app.policies.reload import isolated_sql
 
@@ -44,10 +52,10 @@ class Directory:
         self._paused_until = 0.0
 
     def profile(self, subject: str) -> Profile:
+        if (kept := self._profiles.get(subject)) and time.monotonic() < kept[1]:
+            return kept[0]
         # Most users have no rows, and no made-up key has: neither costs a query, or a place in memory.
-        if subject in self._profiles or subject in self._known:
-            return self._recall(self._profiles, subject, read_profile, EMPTY)
-        return EMPTY
+        return self._recall(self._profiles, subject, read_profile, EMPTY) if subject in self._known else EMPTY
 
     def groups(self, user: str) -> frozenset[str]:
         return self._recall(self._groups, user, read_groups, frozenset())
@@ -72,8 +80,9 @@ class Directory:
             process.report("database", "Cannot read a client's plan and rules: %s", error)
             self._paused_until = time.monotonic() + _PAUSE_AFTER_FAULT
         else:
-            if changes == self._changes:
-                memory.put(subject, (value, now + _KEPT_SECONDS * random.uniform(1, 1.5)))
+            memory.put(subject, (value, now + _KEPT_SECONDS * random.uniform(1, 1.5)))
+            if changes != self._changes:  # what was read may be out of date already
+                memory.pop(subject, None)
         return value
 
     def forget(self, changed: set[str]) -> None:
@@ -84,40 +93,44 @@ class Directory:
             self._reload()
         else:
             self._update(changed)
+        self.has_networks = bool(self.networks)
         self.has_rules = self.has_networks or self.has_personal_rules
 
     def _update(self, changed: set[str]) -> None:
-        for name in changed:
-            if name == PERSONAL_RULES:
-                self.has_personal_rules = _any_personal_rule()
-            elif name.startswith(PERSONAL_OVERRIDES):
-                self.personally_overridden |= {name.removeprefix(PERSONAL_OVERRIDES)}
-            elif name.startswith(_NETWORKS):
-                self.networks.set(name, read_profiles(subject=name)[name])
-                self.has_networks = True
+        networks = {name for name in changed if name.startswith(_NETWORKS)}
+        flags = {name for name in changed if name == PERSONAL_RULES or name.startswith(PERSONAL_OVERRIDES)}
+        people = changed - networks - flags
+        self._known.update(people)
+        for name in people:
+            self._profiles.pop(name, None)
+            self._groups.pop(name, None)
+        if networks:
+            profiles = read_profiles(subject__in=networks)
+            for name in networks:
+                self.networks.set(name, profiles[name])
+        for flag in flags:
+            if flag == PERSONAL_RULES:
+                self.has_personal_rules = _personal(AccessRule).exists()
+            elif (
+                _personal(Override).filter(policy=(policy := flag.removeprefix(PERSONAL_OVERRIDES))).exists()
+            ):
+                self.personally_overridden |= {policy}
             else:
-                self._known.add(name)
-                self._profiles.pop(name, None)
-                self._groups.pop(name, None)
+                self.personally_overridden -= {policy}
 
     def _reload(self) -> None:
-        known, networks, using = KnownSubjects(), Networks(), database()
-        for model in TierAssignment, Override, AccessRule:
-            for name in model.objects.using(using).values_list("subject", flat=True).iterator():
-                known.add(name)
-        for prefix in ApiKey.objects.using(using).values_list("prefix", flat=True).iterator():
-            known.add(f"{API_KEY}:{prefix}")
-        network_profiles = read_profiles(subject__startswith=_NETWORKS)
-        for name, profile in network_profiles.items():
+        known, networks = KnownSubjects(read_subjects()), Networks()
+        for name, profile in read_profiles(subject__startswith=_NETWORKS).items():
             networks.set(name, profile)
-        personal = Override.objects.using(using).exclude(subject__startswith=_NETWORKS)
-        self.personally_overridden = frozenset(personal.values_list("policy", flat=True).distinct())
-        self.has_personal_rules = _any_personal_rule()
-        self._known, self.networks, self.has_networks = known, networks, bool(network_profiles)
+        self.personally_overridden = frozenset(
+            _personal(Override).values_list("policy", flat=True).distinct()
+        )
+        self.has_personal_rules = _personal(AccessRule).exists()
+        self._known, self.networks = known, networks
         self._changes += 1
         self._profiles.clear()
         self._groups.clear()
 
 
-def _any_personal_rule() -> bool:
-    return AccessRule.objects.using(database()).exclude(subject__startswith=_NETWORKS).exists()
+def _personal(table: type[ClientRow]) -> "QuerySet[Any]":
+    return table.objects.using(database()).exclude(subject__startswith=_NETWORKS)

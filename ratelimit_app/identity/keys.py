@@ -4,14 +4,22 @@ A part gives a false value where the request lacks it, and the address then stan
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from http import HTTPMethod
 from typing import TYPE_CHECKING, Any
 
+from django.core.exceptions import SuspiciousOperation
+from django.db.models import Model
+
+from ratelimit_app.conf import meta_name
 from ratelimit_app.core.subject import subject
+from ratelimit_app.identity.body import body_field, folded
+from ratelimit_app.identity.credentials import token_text
 
 if TYPE_CHECKING:
     from ratelimit_app.identity.client import Client
+    from ratelimit_app.identity.context import IdentityContext
 
 Part = Callable[["Client"], Any]
 
@@ -32,6 +40,37 @@ def endpoint_subject(pattern: str) -> str:
     return subject("endpoint", pattern)
 
 
+def method_subject(method: str | None) -> str:
+    return _METHODS.get(method or "", "method:other")
+
+
+def plain(value: Any) -> Any:
+    """A row stands for its primary key: its text need not be unique, and may change."""
+    return value.pk if isinstance(value, Model) else value
+
+
+def hashed_subject(context: "IdentityContext", part: str, value: Any) -> str:
+    """Name a value that a client chooses, or that may be secret; "" if it is empty."""
+    kind, _, name = part.partition(":")
+    value = token_text(value) if kind == "token" else plain(value)
+    if kind == "body":
+        value = folded(value)
+    elif kind == "url" and isinstance(value, str) and name.rpartition("_")[2] in ("pk", "id"):
+        # DRF's routers have no converters, and the ORM finds one row for `1`, `01` and `+1`.
+        with suppress(ValueError):
+            value = int(value)
+    if value is None or value == "":
+        return ""
+    return f"{_label(part)}:{context.digest(value)}"
+
+
+@lru_cache(maxsize=4096)
+def _label(part: str) -> str:
+    if ":" in part:
+        return subject(*part.split(":", 1)).replace(":", ".")
+    return part if part in ("token", "user_agent") else f"own.{part}"
+
+
 _PARTS: dict[str, Part] = {
     "client": lambda client: client.name,
     "ip": lambda client: client.address.subject,
@@ -42,22 +81,44 @@ _PARTS: dict[str, Part] = {
     "tier": lambda client: f"tier:{client.tier}",
     "region": lambda client: (region := client.region) and f"region:{region}",
     "endpoint": lambda client: client.route and endpoint_subject(client.route.route),
-    "method": lambda client: _METHODS.get(client.http.method or "", "method:other"),
+    "method": lambda client: method_subject(client.http.method),
     "global": lambda client: "global",
 }
 
 
-def _custom(name: str) -> Part:
+def _query(client: "Client", name: str) -> Any:
+    # Too many fields: the view meets the same error, if it looks.
+    with suppress(SuspiciousOperation, ValueError, LookupError):
+        return client.http.GET.get(name)
+
+
+def _value_reader(part: str) -> Part:
+    kind, _, name = part.partition(":")
+    header = meta_name(name or "User-Agent")
+    readers: dict[str, Part] = {
+        "token": lambda client: token_text(getattr(client.http, "auth", None)) or client.api_key,
+        "user_agent": lambda client: client.http.META.get(header),
+        "header": lambda client: client.http.META.get(header),
+        "query": lambda client: _query(client, name),
+        "url": lambda client: client.route and client.route.kwargs.get(name),
+        "body": lambda client: body_field(client.request, client.http, name),
+    }
+    return readers.get(kind) or (lambda client: client.ask(client.context.conf.keys.get(part)))
+
+
+def _hashed(part: str) -> Part:
+    read_value = _value_reader(part)
+
     def read(client: "Client") -> Any:
-        value = client.ask(client.context.conf.keys.get(name))
-        return value if value is None or value is SKIP else f"own.{name}:{client.context.digest(value)}"
+        value = read_value(client)
+        return value if value is SKIP else hashed_subject(client.context, part, value)
 
     return read
 
 
 @lru_cache(maxsize=4096)
 def key_reader(parts: tuple[str, ...]) -> Callable[["Client"], str | None]:
-    readers = [_PARTS.get(part) or _custom(part) for part in parts]
+    readers = [_PARTS.get(part) or _hashed(part) for part in parts]
     if parts in (("client",), ("ip",), ("global",)):
         return readers[0]
 

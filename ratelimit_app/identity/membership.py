@@ -1,33 +1,31 @@
-"""Sets that answer in constant time, however many clients the database holds."""
+"""Sets that stay small and quick, however many clients the database holds."""
 
+from array import array
+from bisect import bisect_left, insort
+from collections.abc import Iterable
 from ipaddress import IPv4Address, IPv6Address, ip_network
 
 from ratelimit_app.core.subject import split_subject
-from ratelimit_app.identity.profiles import Profile
-
-_BITS = 23
+from ratelimit_app.identity.profiles import EMPTY, Profile
 
 
 class KnownSubjects:
-    """A Bloom filter of 1 MB. It never misses a member; of a million, it takes 1 stranger in 20 for one."""
+    """A set that keeps only a sorted 8-byte hash of each member."""
 
-    def __init__(self) -> None:
-        self._bits = bytearray(1 << _BITS - 3)
+    def __init__(self, subjects: Iterable[str] = ()) -> None:
+        self._hashes = array("q", sorted(map(hash, subjects)))
 
-    def add(self, subject: str) -> None:
-        for position in self._positions(subject):
-            self._bits[position >> 3] |= 1 << (position & 7)
+    def update(self, subjects: Iterable[str]) -> None:
+        if new := [subject for subject in subjects if subject not in self]:
+            hashes = self._hashes[:]  # requests are reading it
+            for subject in new:
+                insort(hashes, hash(subject))
+            self._hashes = hashes
 
     def __contains__(self, subject: str) -> bool:
-        for position in self._positions(subject):  # noqa: SIM110
-            if not self._bits[position >> 3] & 1 << (position & 7):
-                return False
-        return True
-
-    @staticmethod
-    def _positions(subject: str) -> tuple[int, int, int]:
-        code, mask = hash(subject), (1 << _BITS) - 1
-        return code & mask, code >> 20 & mask, code >> 40 & mask
+        hashes, code = self._hashes, hash(subject)
+        position = bisect_left(hashes, code)
+        return position < len(hashes) and hashes[position] == code
 
 
 class Networks:
@@ -45,7 +43,13 @@ class Networks:
         if host_bits not in sizes:
             # Replaced, not changed: requests are reading it.
             sizes = self._by_size[network.version] = dict(sorted({**sizes, host_bits: {}}.items()))
-        sizes[host_bits][int(network.network_address) >> host_bits] = profile
+        if profile == EMPTY:
+            sizes[host_bits].pop(int(network.network_address) >> host_bits, None)
+        else:
+            sizes[host_bits][int(network.network_address) >> host_bits] = profile
+
+    def __bool__(self) -> bool:
+        return any(networks for sizes in self._by_size.values() for networks in sizes.values())
 
     def containing(self, ip: IPv4Address | IPv6Address | None) -> list[Profile]:
         """Narrowest first."""

@@ -2,18 +2,21 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 from typing import Any, NamedTuple
 
-from django.contrib.auth import get_user_model
 from django.db import router
 
 from ratelimit_app import process
 from ratelimit_app.core.rate import Rate, parse_rate
 from ratelimit_app.core.subject import API_KEY, ORGANIZATION, split_subject, subject
+from ratelimit_app.identity.names import user_model, with_keys
 from ratelimit_app.models.changes import database
 from ratelimit_app.models.clients import AccessRule, ApiKey, Override, TierAssignment
+from ratelimit_app.models.outside_keys import key_models
 
 
 class KeyRecord(NamedTuple):
@@ -25,11 +28,13 @@ class KeyRecord(NamedTuple):
     organization: str
     tier: str
     expires: float
+    outside: bool = False  # it is djangorestframework-api-key's
 
 
 @dataclass(slots=True)
 class Profile:
     key: KeyRecord | None = None
+    verify_key: Callable[[str], bool] | None = None  # until a key without a digest has passed once
     tier: str = ""
     tier_expires: float = 0
     overrides: list[tuple[str, Rate | None, float]] = field(default_factory=list)  # policy, rate, expiry
@@ -65,20 +70,37 @@ def read_profiles(**where: Any) -> dict[str, Profile]:
 
 def read_profile(name: str) -> Profile:
     profile = read_profiles(subject=name)[name]
-    kind, value = split_subject(name)
+    if assignment := TierAssignment.objects.using(database()).filter(subject=name).first():
+        profile.tier, profile.tier_expires = assignment.tier, _expiry(assignment.expires)
+    kind, prefix = split_subject(name)
     if kind == API_KEY:
-        if key := ApiKey.objects.using(database()).filter(prefix=value, revoked=False).first():
+        if key := ApiKey.objects.using(database()).filter(prefix=prefix, revoked=False).first():
             organization = key.organization and subject(ORGANIZATION, key.organization)
             profile.key = KeyRecord(name, key.digest, key.owner, organization, key.tier, _expiry(key.expires))
-    elif assignment := TierAssignment.objects.using(database()).filter(subject=name).first():
-        profile.tier, profile.tier_expires = assignment.tier, _expiry(assignment.expires)
+        else:
+            _read_outside_key(profile, name, prefix)
     return profile
 
 
+def _read_outside_key(profile: Profile, name: str, prefix: str) -> None:
+    for model in key_models():
+        key = model.objects.get_usable_keys().using(router.db_for_write(model)).filter(prefix=prefix).first()
+        # An old, slow hash is never run for a stranger. The package replaces it when the key is first used.
+        if key and (generator := model.objects.key_generator).using_preferred_hasher(key.hashed_key):
+            profile.key = KeyRecord(name, "", "", "", "", _expiry(key.expiry_date), outside=True)
+            profile.verify_key = partial(generator.verify, hashed_key=key.hashed_key)
+
+
+def read_subjects() -> Iterator[str]:
+    """Every client that has a row."""
+    for table in TierAssignment, Override, AccessRule:
+        yield from table.objects.using(database()).values_list("subject", flat=True).iterator()
+    for model in ApiKey, *key_models():
+        prefixes = model._base_manager.using(router.db_for_write(model)).values_list("prefix", flat=True)
+        yield from (f"{API_KEY}:{prefix}" for prefix in prefixes.order_by().iterator())
+
+
 def read_groups(user: str) -> frozenset[str]:
-    model = get_user_model()
-    if not hasattr(model, "groups"):
+    if not hasattr(model := user_model(), "groups"):
         return frozenset()
-    # A replica may not have the change yet, and what is read here is kept.
-    users = model._default_manager.using(router.db_for_write(model)).filter(pk=split_subject(user)[1])
-    return frozenset(users.values_list("groups__name", flat=True))
+    return frozenset(with_keys(model, [split_subject(user)[1]]).values_list("groups__name", flat=True))

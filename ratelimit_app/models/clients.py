@@ -5,36 +5,144 @@ the users, and importing policies never removes one.
 """
 
 import hashlib
+import ipaddress
+import re
+import string
 from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Any, ClassVar
 
-from django.db import models
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.db import models, router, transaction
+from django.utils import timezone
+from django.utils.crypto import get_random_string
+from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from ratelimit_app.core.subject import API_KEY, LONGEST_SUBJECT, NETWORK
+from ratelimit_app.core.clock import process_clock
+from ratelimit_app.core.rate import parse_rate
+from ratelimit_app.core.subject import (
+    ADDRESS,
+    API_KEY,
+    APPLICATION,
+    LONGEST_SUBJECT,
+    NETWORK,
+    ORGANIZATION,
+    USER,
+    split_subject,
+    subject,
+)
+from ratelimit_app.models import offered
 from ratelimit_app.models.changes import Tracked
 
 # Announced so that processes learn, without a query, that they must now find out who is signed in.
 PERSONAL_RULES = "rules"
 PERSONAL_OVERRIDES = "overrides:"
 
+KEY_SHAPE = re.compile(r"rl_([a-z0-9]{12})_[A-Za-z0-9]{32}")
+_DIGEST = re.compile(r"#[0-9a-f]{20,32}")
 
-class ClientRow(Tracked):
-    subject = models.CharField(_("client"), max_length=LONGEST_SUBJECT)
+
+def now() -> datetime:
+    """The limiter's time, which tests can set, as the database wants it."""
+    moment = datetime.fromtimestamp(process_clock.time(), UTC)
+    return moment if settings.USE_TZ else timezone.make_naive(moment)
+
+
+def normal_subject(text: str, kinds: tuple[str, ...]) -> str:
+    """Spell a subject as requests do; ValueError if no request could have it."""
+    kind, value = split_subject(text)
+    if kind in (ADDRESS, NETWORK) and NETWORK in kinds:
+        return f"{NETWORK}:{_network(value)}"
+    if kind not in kinds or not value:
+        forms = ", ".join(f"{each}:…" for each in kinds)
+        raise ValueError(gettext("The client must be written as one of: %s") % forms)
+    if kind == API_KEY and (KEY_SHAPE.search(value) or "." in value):
+        raise ValueError(gettext("Name an API key by its prefix, so that the key itself is not stored."))
+    return text if _DIGEST.fullmatch(text.partition(":")[2]) else subject(kind, value)
+
+
+def _network(text: str) -> ipaddress.IPv4Network | ipaddress.IPv6Network:
+    try:
+        network = ipaddress.ip_network(re.sub("%[^/]*", "", text.strip()), strict=False)
+    except ValueError:
+        message = gettext("%r is not an address or a network, such as 203.0.113.7 or 10.0.0.0/8.")
+        raise ValueError(message % text[:60]) from None
+    if network.version == 6 and network.prefixlen >= 96 and network.network_address.ipv4_mapped:
+        return ipaddress.IPv4Network((network.network_address.ipv4_mapped, network.prefixlen - 96))
+    return network
+
+
+class Checked(Tracked):
+    """A row that is saved only if it is valid, and in its normal form."""
+
     expires = models.DateTimeField(_("expires"), null=True, blank=True)
     created = models.DateTimeField(_("created"), auto_now_add=True)
 
     class Meta(Tracked.Meta):
         abstract = True
 
+    def save(self, **kwargs: Any) -> None:
+        self.clean_fields()
+        super().save(**kwargs)
+
+    def clean_fields(self, exclude: Any = None) -> None:
+        """A field `x` is normalised by `normal_x`, which raises ValueError."""
+        errors: dict[str, Any] = {}
+        try:
+            super().clean_fields(exclude)
+        except ValidationError as error:
+            errors = error.update_error_dict({})
+        for name in {field.name for field in self._meta.fields} - {*errors, *(exclude or ())}:
+            try:
+                if (value := getattr(self, name)) and hasattr(self, f"normal_{name}"):
+                    setattr(self, name, getattr(self, f"normal_{name}")(value))
+            except ValueError as error:
+                errors[name] = [str(error)]
+        if errors:
+            raise ValidationError(errors)
+
+    @property
+    def has_expired(self) -> bool:
+        return self.expires is not None and self.expires <= now()
+
+    def normal_tier(self, name: str) -> str:
+        message = gettext("There is no tier named %(name)r. There are: %(known)s.")
+        return self._one_of(offered.tiers(), "tier", name, message)
+
+    def _one_of(self, known: list[str], field: str, name: str, message: str) -> str:
+        # A row that has outlived what it names can still be edited.
+        if name in known or self._rows().filter(pk=self.pk, **{field: name}).exists():
+            return name
+        raise ValueError(message % {"name": name, "known": ", ".join(known) or gettext("none")})
+
+    def _rows(self) -> "models.QuerySet[Any]":
+        return type(self).objects.using(router.db_for_write(type(self), instance=self))
+
+
+class ClientRow(Checked):
+    KINDS: ClassVar[tuple[str, ...]] = (USER, ORGANIZATION, API_KEY, APPLICATION, NETWORK)
+
+    subject = models.CharField(_("client"), max_length=LONGEST_SUBJECT)
+
+    class Meta(Checked.Meta):
+        abstract = True
+
     @property
     def is_personal(self) -> bool:
         return not self.subject.startswith(f"{NETWORK}:")
+
+    def normal_subject(self, text: str) -> str:
+        return normal_subject(text, self.KINDS)
 
     def changes(self) -> Iterable[str]:
         return [self.subject]
 
 
 class TierAssignment(ClientRow):
+    KINDS = (USER, ORGANIZATION, API_KEY, APPLICATION)
+
     tier = models.CharField(_("tier"), max_length=64)
 
     class Meta(ClientRow.Meta):
@@ -59,8 +167,39 @@ class Override(ClientRow):
     def __str__(self) -> str:
         return f"{self.subject}: {self.rate} in {self.policy}"
 
+    def save(self, **kwargs: Any) -> None:
+        """Takes the place of the client's override of the same period. `unlimited` covers every period."""
+        with transaction.atomic(kwargs.get("using") or self._rows().db):
+            super().save(**kwargs)
+            for row in self.rivals():
+                row.delete()
+
+    def rivals(self) -> list["Override"]:
+        rows = Override.objects.using(self._state.db or self._rows().db).exclude(pk=self.pk)
+        own = _period(self.rate)
+        return [
+            row
+            for row in rows.filter(subject=self.subject, policy=self.policy)
+            if own is None or _period(row.rate) in (own, None)
+        ]
+
+    def normal_policy(self, name: str) -> str:
+        message = gettext("There is no policy named %(name)r. There are: %(known)s.")
+        return self._one_of(offered.policies(), "policy", name, message)
+
+    def normal_rate(self, text: str) -> str:
+        return str(parse_rate(text) or "unlimited")
+
     def changes(self) -> Iterable[str]:
         return [self.subject, PERSONAL_OVERRIDES + self.policy] if self.is_personal else [self.subject]
+
+
+def _period(text: str) -> int | None:
+    try:
+        rate = parse_rate(text)
+    except ValueError:  # left by a bulk update
+        return None
+    return rate.period if rate else None
 
 
 class AccessRule(ClientRow):
@@ -83,7 +222,7 @@ class AccessRule(ClientRow):
         return [self.subject, PERSONAL_RULES] if self.is_personal else [self.subject]
 
 
-class ApiKey(Tracked):
+class ApiKey(Checked):
     """A key reads `rl_PREFIX_SECRET`. Only its prefix and a digest are kept."""
 
     name = models.CharField(_("name"), max_length=100)
@@ -92,25 +231,40 @@ class ApiKey(Tracked):
     owner = models.CharField(_("owner"), max_length=LONGEST_SUBJECT, blank=True, db_index=True)  # a subject
     organization = models.CharField(_("organization"), max_length=200, blank=True)
     tier = models.CharField(_("tier"), max_length=64, blank=True)
-    expires = models.DateTimeField(_("expires"), null=True, blank=True)
     revoked = models.BooleanField(_("revoked"), default=False)
-    created = models.DateTimeField(_("created"), auto_now_add=True)
 
-    class Meta(Tracked.Meta):
+    class Meta(Checked.Meta):
         verbose_name = _("API key")
         verbose_name_plural = _("API keys")
 
     def __str__(self) -> str:
         return f"{self.name} (rl_{self.prefix})"
 
+    def save(self, **kwargs: Any) -> None:
+        if not self.digest:
+            raise ValueError("An API key needs a secret. Make it with clients.create_api_key().")
+        # A copy that was loaded before the key was revoked must not bring it back.
+        self.revoked = self.revoked or self._rows().filter(pk=self.pk, revoked=True).exists()
+        super().save(**kwargs)
+
     @property
     def subject(self) -> str:
         return f"{API_KEY}:{self.prefix}"
+
+    def generate(self) -> str:
+        """Give this row a new key, and return it. It cannot be read again."""
+        self.prefix = get_random_string(12, string.ascii_lowercase + string.digits)
+        key = f"rl_{self.prefix}_{get_random_string(32)}"
+        self.digest = self.digest_of(key)
+        return key
 
     @staticmethod
     def digest_of(key: str) -> str:
         # Keys are long and random, so a slow password hash would add nothing.
         return hashlib.sha256(key.encode(errors="replace")).hexdigest()
+
+    def normal_owner(self, text: str) -> str:
+        return normal_subject(text, (USER,))
 
     def changes(self) -> Iterable[str]:
         return [self.subject]

@@ -1,0 +1,175 @@
+"""Plans, overrides, rules and API keys from your own code, such as a billing webhook.
+
+Name the client with one of `user=` (a user or its primary key), `organization=`, `api_key=` (a row, its
+prefix or the whole key), `application=` and `network=`. `expires` is a datetime or a timedelta. Bad input
+raises ValueError, and changes nothing. A change is live in every process within 2 s of its commit.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from typing import Any, TypedDict, Unpack
+
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.db.models import Model
+from django.utils import timezone
+
+from ratelimit_app.core.subject import (
+    API_KEY,
+    APPLICATION,
+    NETWORK,
+    ORGANIZATION,
+    USER,
+    split_subject,
+    subject,
+)
+from ratelimit_app.identity import names
+from ratelimit_app.models import offered
+from ratelimit_app.models.changes import database
+from ratelimit_app.models.clients import AccessRule, ApiKey, Override, TierAssignment, now
+
+__all__ = [
+    "allow",
+    "block",
+    "create_api_key",
+    "remove_rules",
+    "revoke_api_key",
+    "set_override",
+    "set_tier",
+    "unblock",
+]
+
+Expiry = datetime | timedelta | None
+
+_KINDS = {
+    "user": USER,
+    "organization": ORGANIZATION,
+    "api_key": API_KEY,
+    "application": APPLICATION,
+    "network": NETWORK,
+}
+
+
+class Who(TypedDict, total=False):
+    user: Any
+    organization: Any
+    api_key: Any
+    application: Any
+    network: Any
+
+
+def set_tier(tier: str | None, *, expires: Expiry = None, **who: Unpack[Who]) -> TierAssignment | None:
+    """Put a client in a tier, in place of its last assignment. None removes the assignment."""
+    name = _subject(who)
+    if name.startswith(f"{NETWORK}:"):
+        raise ValueError("A network has no tier, since nobody is signed in. Give it an override instead.")
+    with _edit():
+        if tier is None:
+            TierAssignment.objects.filter(subject=name).delete()
+            return None
+        values = {"tier": tier, "expires": _moment(expires)}
+        return TierAssignment.objects.update_or_create(subject=name, defaults=values)[0]
+
+
+def set_override(
+    policy: str, rate: str | None, *, expires: Expiry = None, reason: str = "", **who: Unpack[Who]
+) -> Override | None:
+    """Give a client its own rate, in place of its override of the same period. None removes them all."""
+    name = _subject(who)
+    with _edit():
+        if rate is not None:
+            return Override.objects.create(
+                subject=name, policy=policy, rate=rate, expires=_moment(expires), reason=reason
+            )
+        removed = Override.objects.filter(subject=name, policy=policy).delete()[0]
+        if not removed and policy not in offered.policies():
+            raise ValueError(f"There is no policy named {policy!r}.")
+        return None
+
+
+def block(*, reason: str = "", expires: Expiry = None, **who: Unpack[Who]) -> AccessRule:
+    """Answer a client with 403, in place of any earlier block."""
+    return _set_rule(AccessRule.Action.BLOCK, _subject(who), reason, expires)
+
+
+def allow(*, reason: str = "", expires: Expiry = None, **who: Unpack[Who]) -> AccessRule:
+    """Exempt a client from every policy, and lift its own block."""
+    return _set_rule(AccessRule.Action.ALLOW, _subject(who), reason, expires)
+
+
+def unblock(**who: Unpack[Who]) -> None:
+    AccessRule.objects.filter(subject=_subject(who), action=AccessRule.Action.BLOCK).delete()
+
+
+def remove_rules(**who: Unpack[Who]) -> None:
+    """Remove a client's allow and block rules."""
+    AccessRule.objects.filter(subject=_subject(who)).delete()
+
+
+def create_api_key(
+    name: str, *, user: Any = None, organization: Any = None, tier: str | None = None, expires: Expiry = None
+) -> tuple[ApiKey, str]:
+    """Return the row and the key. The key is not stored, so hand it over now."""
+    row = ApiKey(name=name, tier=tier or "", expires=_moment(expires))
+    if user is not None:
+        row.owner = _subject({"user": user})
+    if organization is not None:
+        row.organization = str(organization.pk if isinstance(organization, Model) else organization).strip()
+    key = row.generate()
+    with _edit():
+        row.save()
+    return row, key
+
+
+def revoke_api_key(api_key: ApiKey | str) -> ApiKey:
+    """End a key for good, by its row, its prefix or the whole key."""
+    rows = ApiKey.objects.using(database()).filter(prefix=split_subject(names.find(API_KEY, api_key))[1])
+    if not rows.update(revoked=True):
+        raise ValueError("That key is not one of this app's. Revoke it where it was made.")
+    return rows.get()
+
+
+def _set_rule(action: str, name: str, reason: str, expires: Expiry) -> AccessRule:
+    with _edit():
+        AccessRule.objects.filter(subject=name, action__in={action, AccessRule.Action.BLOCK}).delete()
+        return AccessRule.objects.create(subject=name, action=action, reason=reason, expires=_moment(expires))
+
+
+def _subject(who: Who) -> str:
+    if unknown := who.keys() - _KINDS:
+        raise TypeError(f"Unexpected keyword argument {min(unknown)!r}.")
+    given = [(_KINDS[word], value) for word, value in who.items() if value is not None]
+    if len(given) != 1:
+        raise ValueError(f"Name the client with exactly one of {', '.join(f'{word}=' for word in _KINDS)}.")
+    kind, value = given[0]
+    if kind == USER and not hasattr(value, "is_authenticated") and (model := names.user_model()):
+        # A primary key comes first, so that nobody gains by choosing a number as their username.
+        if user := names.with_keys(model, [str(value)]).first():
+            return subject(USER, user.pk)
+        if not isinstance(value, str):
+            raise names.UnknownClient(f"No user has the primary key {value!r}.")
+    return names.find(kind, value)
+
+
+def _moment(expires: Expiry) -> datetime | None:
+    if isinstance(expires, timedelta):
+        return now() + expires
+    if expires is None:
+        return None
+    if not isinstance(expires, datetime):
+        raise ValueError(f"expires must be a datetime or a timedelta, not {expires!r}.")
+    if timezone.is_aware(expires) == settings.USE_TZ:
+        return expires
+    return timezone.make_aware(expires) if settings.USE_TZ else timezone.make_naive(expires)
+
+
+@contextmanager
+def _edit() -> Iterator[None]:
+    try:
+        with transaction.atomic(database()):
+            yield
+    except ValidationError as error:
+        causes = (f"{field}: {' '.join(messages)}" for field, messages in error.message_dict.items())
+        raise ValueError(" ".join(causes)) from None

@@ -1,0 +1,78 @@
+"""One field of a request's body, read as the view will read it, and without the view noticing."""
+
+import json
+import unicodedata
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from django.conf import settings
+from django.http import HttpRequest, QueryDict
+
+from ratelimit_app import process
+
+# No honest body reads one way as a form and another as JSON. All that do share this value's counter.
+AMBIGUOUS = "\0ambiguous"
+
+# Normalising takes quadratic time on crafted text. Django's login form, too, leaves a long name alone.
+_LONGEST_NORMALISED = 1000
+_FORM = "application/x-www-form-urlencoded"
+
+
+def folded(value: Any) -> str:
+    """One spelling for all that a login form takes for the same name."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    text = "" if value is None else str(value).strip()
+    if len(text) <= _LONGEST_NORMALISED:
+        text = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold()).strip()
+    return text.casefold()
+
+
+def body_field(request: Any, http: HttpRequest, name: str) -> str:
+    """Return the folded value, or "" if there is none. `request` is DRF's, or else `http` itself."""
+    process.about_to_block()
+    # Once it is in memory, parsing no longer uses the body up. An upload is left to stream to disk.
+    with suppress(Exception):
+        if int(http.META.get("CONTENT_LENGTH") or 0) <= settings.FILE_UPLOAD_MAX_MEMORY_SIZE:
+            http.body  # noqa: B018
+    if request is not http:
+        data = _parsed(request, "data", "_load_data_and_files", ("_data", "_files", "_full_data"))
+        # In `data`, a file of the same name hides a form's field.
+        return _field(request.POST if isinstance(data, QueryDict) else None, name) or _field(data, name)
+
+    # A plain view may read JSON whatever the content type says, so both readings count.
+    readings = {_field(_parsed(http, "POST", "_load_post_and_files", ("_post", "_files")), name)}
+    with suppress(Exception):
+        readings.add(_field(json.loads(http.body), name))
+    if http.method != "POST" and http.content_type == _FORM:
+        with suppress(Exception):
+            readings.add(_field(QueryDict(http.body), name))
+    readings.discard("")
+    return AMBIGUOUS if len(readings) > 1 else min(readings, default="")
+
+
+def _field(data: Any, name: str) -> str:
+    try:
+        return folded(data.get(name)) if isinstance(data, Mapping) else ""
+    except RecursionError:
+        return ""
+
+
+def _parsed(request: Any, attribute: str, loader: str, results: tuple[str, ...]) -> Any:
+    """Both kinds of request raise a parse error once, and are empty after that. Keep it for the view."""
+    state = vars(request)
+    before = {name: state[name] for name in results if name in state}
+    try:
+        return getattr(request, attribute)
+    except Exception as error:
+        failure, after = error, {name: state.pop(name) for name in results if name in state}
+
+    def fail_again() -> None:
+        state.update(after)
+        if after != before:
+            del state[loader]
+        raise failure
+
+    state.update(before, **{loader: fail_again})
+    return None

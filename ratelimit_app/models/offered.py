@@ -1,0 +1,23 @@
+"""The tiers and policies that a row about a client may name."""
+
+from ratelimit_app.core.policy import ANONYMOUS, PolicySet
+from ratelimit_app.models.changes import database
+from ratelimit_app.models.policies import Policy, Tier
+
+_pinned: PolicySet | None = None
+
+
+def pin(policies: PolicySet | None) -> None:
+    """Offer these in place of the stored ones, as `testing.policies` does."""
+    global _pinned
+    _pinned = policies
+
+
+def tiers() -> list[str]:
+    stored = Tier.objects.using(database()).values_list("name", flat=True)
+    return [*sorted([tier.name for tier in _pinned.tiers] if _pinned else stored), ANONYMOUS]
+
+
+def policies() -> list[str]:
+    stored = Policy.objects.using(database()).values_list("name", flat=True)
+    return sorted([policy.name for policy in _pinned.policies] if _pinned else stored)
