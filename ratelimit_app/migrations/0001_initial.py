@@ -11,27 +11,6 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
-            name="Overload",
-            fields=[
-                (
-                    "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
-                ),
-            ],
-            options={
-                "verbose_name": "overload",
-                "verbose_name_plural": "overload",
-                "permissions": (
-                    ("close_breaker", "Can close circuit breakers"),
-                    ("set_load_level", "Can set the load level"),
-                ),
-                "managed": False,
-                "default_permissions": ("view",),
-            },
-        ),
-        migrations.CreateModel(
             name="ApiKey",
             fields=[
                 (
@@ -40,6 +19,8 @@ class Migration(migrations.Migration):
                         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
+                ("expires", models.DateTimeField(blank=True, null=True, verbose_name="expires")),
+                ("created", models.DateTimeField(auto_now_add=True, verbose_name="created")),
                 ("name", models.CharField(max_length=100, verbose_name="name")),
                 (
                     "prefix",
@@ -49,9 +30,7 @@ class Migration(migrations.Migration):
                 ("owner", models.CharField(blank=True, db_index=True, max_length=120, verbose_name="owner")),
                 ("organization", models.CharField(blank=True, max_length=200, verbose_name="organization")),
                 ("tier", models.CharField(blank=True, max_length=64, verbose_name="tier")),
-                ("expires", models.DateTimeField(blank=True, null=True, verbose_name="expires")),
                 ("revoked", models.BooleanField(default=False, verbose_name="revoked")),
-                ("created", models.DateTimeField(auto_now_add=True, verbose_name="created")),
             ],
             options={
                 "verbose_name": "API key",
@@ -243,9 +222,9 @@ class Migration(migrations.Migration):
                         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
-                ("subject", models.CharField(max_length=120, verbose_name="client")),
                 ("expires", models.DateTimeField(blank=True, null=True, verbose_name="expires")),
                 ("created", models.DateTimeField(auto_now_add=True, verbose_name="created")),
+                ("subject", models.CharField(max_length=120, verbose_name="client")),
                 (
                     "action",
                     models.CharField(
@@ -274,9 +253,9 @@ class Migration(migrations.Migration):
                         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
-                ("subject", models.CharField(max_length=120, verbose_name="client")),
                 ("expires", models.DateTimeField(blank=True, null=True, verbose_name="expires")),
                 ("created", models.DateTimeField(auto_now_add=True, verbose_name="created")),
+                ("subject", models.CharField(max_length=120, verbose_name="client")),
                 ("policy", models.CharField(db_index=True, max_length=64, verbose_name="policy")),
                 ("rate", models.CharField(max_length=40, verbose_name="rate")),
                 ("reason", models.CharField(blank=True, max_length=200, verbose_name="reason")),
@@ -340,6 +319,23 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Overload",
+            fields=[],
+            options={
+                "verbose_name": "overload",
+                "verbose_name_plural": "overload",
+                "permissions": (
+                    ("close_breaker", "Can close circuit breakers"),
+                    ("set_load_level", "Can set the load level"),
+                ),
+                "proxy": True,
+                "default_permissions": ("view",),
+                "indexes": [],
+                "constraints": [],
+            },
+            bases=("ratelimit_app.revision",),
+        ),
+        migrations.CreateModel(
             name="TierAssignment",
             fields=[
                 (
@@ -348,9 +344,9 @@ class Migration(migrations.Migration):
                         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
-                ("subject", models.CharField(max_length=120, verbose_name="client")),
                 ("expires", models.DateTimeField(blank=True, null=True, verbose_name="expires")),
                 ("created", models.DateTimeField(auto_now_add=True, verbose_name="created")),
+                ("subject", models.CharField(max_length=120, verbose_name="client")),
                 ("tier", models.CharField(max_length=64, verbose_name="tier")),
             ],
             options={
