@@ -9,6 +9,7 @@ from typing import Any
 from ratelimit_app.core.counting import Charge
 from ratelimit_app.core.decision import Decision
 from ratelimit_app.enforcement import direct
+from ratelimit_app.enforcement.holding import Refused, slot
 from ratelimit_app.enforcement.live import UnknownPolicy
 from ratelimit_app.enforcement.planning import checked_cost
 from ratelimit_app.enforcement.steps import Steps, arun, off_loop, run
@@ -19,6 +20,7 @@ from ratelimit_app.identity.keys import SKIP
 __all__ = [
     "SKIP",
     "Decision",
+    "Refused",
     "UnknownPolicy",
     "ahit",
     "apeek",
@@ -30,6 +32,7 @@ __all__ = [
     "refund",
     "reset",
     "settle",
+    "slot",
 ]
 
 _Operation = Callable[[Ticket, Charge], Steps]

@@ -1,12 +1,13 @@
-from django.db import models
 from django.utils.translation import gettext_lazy as _
 
+from ratelimit_app.models.changes import Revision
 
-class Overload(models.Model):
-    """Has no table. It gives the overload page its place in the admin, and its permissions."""
+
+class Overload(Revision):
+    """Only gives the overload page its place in the admin, and its permissions."""
 
     class Meta:
-        managed = False
+        proxy = True  # a model with no table would break `dumpdata`
         verbose_name = verbose_name_plural = _("overload")
         default_permissions = ("view",)
         permissions = (
