@@ -1,9 +1,10 @@
 """Enforces the stored policies on every request, under WSGI and ASGI."""
 
+import asyncio
 from collections.abc import Callable
 from typing import Any
 
-from asgiref.sync import iscoroutinefunction, markcoroutinefunction
+from asgiref.sync import iscoroutinefunction, markcoroutinefunction, sync_to_async
 from django.http import HttpRequest
 from django.http.response import HttpResponseBase
 
@@ -49,6 +50,10 @@ class RateLimitMiddleware:
     async def _acall(self, request: HttpRequest) -> Any:
         try:
             response = await self.get_response(request)
+        except asyncio.CancelledError:
+            # The client has gone, but a sync view runs on. The request's one thread takes this after it.
+            await sync_to_async(_abandon)(request)
+            raise
         except BaseException:
             _abandon(request)
             raise

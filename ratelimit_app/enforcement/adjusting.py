@@ -10,6 +10,16 @@ Changes = list[tuple[Line, int]]
 _FAILED, _SUCCEEDED, _NO_EVIDENCE = 1, 0, -1
 
 
+def changes_at_end(ticket: Ticket, status: int | None, keep_slots: bool) -> Changes:
+    cancelled = bool(ticket.refusal) or ticket.exempt
+    changes: Changes = []
+    for charge in ticket.charges.values():
+        changes += changes_for(
+            charge, None if ticket.exempt else status, cancelled, keep_slots and not cancelled
+        )
+    return changes
+
+
 def changes_for(charge: Charge, status: int | None, cancelled: bool, keep_slots: bool = False) -> Changes:
     """`status` is the view's, if it answered. `cancelled` means that the request was refused or exempted."""
     changes: Changes = []
@@ -65,11 +75,12 @@ def adjust(ticket: Ticket, changes: Changes) -> Steps:
         call = Call(lines[0].store, ADJUST, lines, ticket.timeout, now)
         yield call
         ticket.timeout = call.timeout
-        if call.verdict == ADMITTED:
-            for line, adjustment in pairs:
-                if line.counter.kind is RATE:
-                    line.remaining, line.reset = adjustment.remaining, adjustment.reset
-                    line.mark = adjustment.mark if adjustment.cost > 0 else line.mark
+        for line, adjustment in pairs:
+            if call.verdict == ADMITTED and line.counter.kind is RATE:
+                line.remaining, line.reset = adjustment.remaining, adjustment.reset
+                line.mark = adjustment.mark if adjustment.cost > 0 else line.mark
+            elif call.verdict != ADMITTED and line.counter.kind is SLOTS:
+                engine.unsent.append(adjustment)  # a slot cannot be freed twice, so this one may be repeated
 
 
 def withdraw(ticket: Ticket, policy: str) -> Steps:

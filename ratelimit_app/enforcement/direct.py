@@ -53,9 +53,9 @@ def prepare(name: str, key: Any, cost: int | None, tier: str | None) -> Prepared
     )
 
 
-def hit(ticket: Ticket, charge: Charge) -> Steps:
+def hit(ticket: Ticket, charge: Charge, keep_slots: bool = False) -> Steps:
     yield from decide(ticket, charges=[charge])
-    yield from conclude(ticket, None)
+    yield from conclude(ticket, None, keep_slots)
     if ticket.client.request is not None:
         vars(ticket.client.http).setdefault(_CHARGED_BY_CODE, {})[charge.rule.policy.name] = ticket, charge
     # No status will follow, and the caller has said that this one counts.

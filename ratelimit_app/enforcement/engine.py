@@ -10,6 +10,7 @@ from ratelimit_app.core.policy import PolicySet
 from ratelimit_app.enforcement.leases import Leases
 from ratelimit_app.enforcement.refusal_memory import RefusalMemory
 from ratelimit_app.identity.context import IdentityContext
+from ratelimit_app.overload.breakers import Breakers
 from ratelimit_app.overload.load import Load
 from ratelimit_app.policies.snapshot import Snapshot
 from ratelimit_app.store.base import ADJUST, Call, Store
@@ -31,6 +32,7 @@ class Engine:
         self.longest_sleep = round(self.conf.max_wait * 1000)
         self.snapshot = Snapshot(PolicySet(), loaded=False)
         self.load = Load(self.conf, store)
+        self.breakers = Breakers(store)
         self.refusals = RefusalMemory()
         # Adjustments that no request is left to send. Each line names its store.
         self.unsent: deque[Line] = deque(maxlen=10_000)
@@ -52,6 +54,7 @@ class Engine:
             for start in range(0, len(own), _LINES_PER_CALL):
                 batch = own[start : start + _LINES_PER_CALL]
                 Call(store, ADJUST, batch, self.conf.store_timeout, self.clock.frozen).run()
+        self.breakers.post()
 
     def renew_slots(self) -> None:
         for reference in self.slots.valuerefs():

@@ -9,7 +9,7 @@ from ratelimit_app.core.counting import NEVER, UNREAD
 from ratelimit_app.core.decision import Decision
 from ratelimit_app.enforcement.cors import expose_headers
 from ratelimit_app.enforcement.ticket import Ticket
-from ratelimit_app.enforcement.verdicts import reset_time, tightest
+from ratelimit_app.enforcement.verdicts import tightest
 
 _FOR_CACHES = re.compile(r"\b(public|s-maxage=0*[1-9]|max-age=0*[1-9])", re.IGNORECASE)
 _NOT_FOR_SHARED_CACHES = re.compile(r"\b(private(?!=)|no-store)", re.IGNORECASE)
@@ -20,31 +20,32 @@ def whole_seconds(refusal: Decision) -> int | None:
 
 
 def add_headers(ticket: Ticket, response: HttpResponseBase) -> None:
-    headers = response.headers
+    # Django's checks of each name and value would take a sixth of all our time, and these are only digits.
+    headers: dict[str, tuple[str, str]] = response.headers._store  # type: ignore[attr-defined]
+    refusal, styles = ticket.refusal, ticket.engine.conf.headers
     if "HTTP_ORIGIN" in ticket.client.http.META:
-        expose_headers(response, ticket.engine.conf.headers)
-    if refusal := ticket.refusal:
-        headers["Cache-Control"] = "no-store"
+        expose_headers(response, styles)
+    if refusal:
+        headers["cache-control"] = "Cache-Control", "no-store"
         if retry_after := whole_seconds(refusal):
-            headers["Retry-After"] = str(retry_after)
+            headers["retry-after"] = "Retry-After", str(retry_after)
         if not refusal.violated_policies:
             return
-    elif "Cache-Control" in headers and _shared(headers["Cache-Control"]):
+    elif "cache-control" in headers and _shared(response["Cache-Control"]):
         return  # a cache would show one client's figures to all
     if ticket.exempt or not (line := tightest(ticket)):
         return
-    styles = ticket.engine.conf.headers
     if "x-ratelimit" in styles:
-        # A ban refuses while its policy's limits have room.
-        banned = refusal and refusal.status == 429 and not line.retry
-        reset = reset_time(ticket, line)
-        if refusal and refusal.retry_after:
-            reset = max(reset, ticket.at + round(refusal.retry_after * 1000))
-        headers["X-RateLimit-Limit"] = str(line.counter.size)
-        headers["X-RateLimit-Remaining"] = "0" if banned else str(line.remaining)
-        headers["X-RateLimit-Reset"] = str(-(-reset // 1000))
+        remaining, reset = line.remaining, line.reset
+        if refusal:
+            reset = max(reset, ticket.at + round((refusal.retry_after or 0) * 1000))
+            if refusal.status == 429 and not line.retry:  # a ban refuses while its policy's limits have room
+                remaining = 0
+        headers["x-ratelimit-limit"] = "X-RateLimit-Limit", str(line.counter.size)
+        headers["x-ratelimit-remaining"] = "X-RateLimit-Remaining", str(remaining)
+        headers["x-ratelimit-reset"] = "X-RateLimit-Reset", str((reset + 999) // 1000)
     if "ietf" in styles:
-        headers["RateLimit-Policy"], headers["RateLimit"] = _ietf_fields(ticket)
+        response["RateLimit-Policy"], response["RateLimit"] = _ietf_fields(ticket)
 
 
 def _shared(cache_control: str) -> bool:

@@ -8,7 +8,7 @@ from django.http import HttpRequest
 from django.http.request import split_domain_port
 from django.http.response import HttpResponseBase
 
-from ratelimit_app.core.counting import SLOTS
+from ratelimit_app.core.counting import SLOTS, Line
 from ratelimit_app.enforcement import live
 from ratelimit_app.enforcement.adjusting import adjust
 from ratelimit_app.enforcement.engine import Engine
@@ -83,6 +83,9 @@ async def aclose(ticket: Ticket, response: HttpResponseBase) -> HttpResponseBase
 def abandon(ticket: Ticket, status: int | None = None) -> None:
     """Close a ticket that has no response, without waiting for the store: as when the client has gone."""
     if not ticket.finished:
+        for line in _slots(ticket):
+            # The store may have granted it without the answer being read.
+            line.store, line.taken = getattr(line, "store", ticket.engine.store), 1
         ticket.pending, ticket.timeout = None, 0
         run(conclude(ticket, status))
 
@@ -99,13 +102,14 @@ def _answer(ticket: Ticket, response: HttpResponseBase) -> HttpResponseBase:
     return response
 
 
-def _hold_slots(ticket: Ticket, response: HttpResponseBase) -> None:
-    lines = (line for charge in ticket.charges.values() for line in charge.lines)
-    slots = [line for line in lines if line.counter.kind is SLOTS]
+def _slots(ticket: Ticket) -> list[Line]:
+    return [line for charge in ticket.charges.values() for line in charge.lines if line.counter.kind is SLOTS]
 
+
+def _hold_slots(ticket: Ticket, response: HttpResponseBase) -> None:
     def free(timeout: float) -> None:
         ticket.timeout = timeout
-        run(adjust(ticket, [(line, -1) for line in slots if line.taken]))
+        run(adjust(ticket, [(line, -1) for line in _slots(ticket) if line.taken]))
 
     response._resource_closers.append(lambda: free(ticket.engine.conf.store_timeout))  # type: ignore[attr-defined]
     # Middleware may drop a response without closing it, and Django does so when a client disconnects.

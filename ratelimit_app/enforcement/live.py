@@ -17,6 +17,7 @@ from ratelimit_app.core.clock import process_clock
 from ratelimit_app.enforcement.engine import Engine
 from ratelimit_app.identity.context import IdentityContext
 from ratelimit_app.identity.directory import Directory
+from ratelimit_app.models import offered
 from ratelimit_app.models.changes import local_edits
 from ratelimit_app.policies.compiled import CompiledPolicy
 from ratelimit_app.policies.counters import SLOT_LIFETIME
@@ -44,6 +45,7 @@ class Running:
         process.repeat(self.engine.tidy, 0.25, self._stopped)
         process.repeat(self.engine.renew_slots, SLOT_LIFETIME / 3000, self._stopped)
         process.repeat(self.sample_load, 0.5, self._stopped)
+        process.repeat(self.exchange_load, 0.5, self._stopped)
 
     def publish(self, stored: Snapshot) -> None:
         self.stored = stored
@@ -52,6 +54,10 @@ class Running:
     def sample_load(self) -> None:
         if self.engine.snapshot.adaptive:
             self.engine.load.sample()
+
+    def exchange_load(self) -> None:
+        if self.engine.snapshot.adaptive:
+            self.engine.load.exchange()
 
     def stop(self) -> None:
         self._stopped.set()
@@ -106,6 +112,7 @@ def pin(snapshot: Snapshot | None) -> Snapshot | None:
     """Use these policies in place of the stored ones, and return those pinned before."""
     global _pinned
     before, _pinned = _pinned, snapshot
+    offered.pin(snapshot.source if snapshot else None)
     if _running:
         _running.publish(_running.stored)
     return before

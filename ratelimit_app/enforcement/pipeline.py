@@ -1,14 +1,15 @@
 """The one path of every request. Adapters match it to policies, `decide` at each stage, then `conclude`."""
 
-from ratelimit_app import process, signals
+from ratelimit_app import process
 from ratelimit_app.core.clock import steady_milliseconds
 from ratelimit_app.core.counting import BAN, SLOTS, Charge, Event, Line
-from ratelimit_app.enforcement.adjusting import adjust, changes_for
+from ratelimit_app.enforcement.adjusting import adjust, changes_at_end
 from ratelimit_app.enforcement.asking import fall_back, wait_for_turn
 from ratelimit_app.enforcement.planning import plan
 from ratelimit_app.enforcement.steps import InThread, Steps
 from ratelimit_app.enforcement.ticket import Ticket
 from ratelimit_app.enforcement.verdicts import refusal_of
+from ratelimit_app.signals import client_banned, request_refused
 from ratelimit_app.store.base import ADMITTED, HIT, MUST_WAIT, NO_CAP, REFUSED, UNANSWERED, Call
 
 
@@ -75,49 +76,34 @@ def conclude(ticket: Ticket, status: int | None, keep_slots: bool = False) -> St
         ticket.refused_late = ticket.refusal is not None
 
     engine, client, refusal = ticket.engine, ticket.client, ticket.refusal
-    if ticket.follows_up or refusal or ticket.exempt:
-        cancelled, changes = bool(refusal or ticket.exempt), []
-        for charge in ticket.charges.values():
-            changes += changes_for(
-                charge, None if ticket.exempt else status, cancelled, keep_slots and not refusal
-            )
-        if changes:
-            yield from adjust(ticket, changes)
-        if (
-            refusal
-            and engine.sends_signals
-            and (signals.request_refused.receivers or signals.client_banned.receivers)
-        ):
-            yield InThread(_send_signals, ticket)
+    http, route = client.http, client.http.resolver_match
+    if ticket.follows_up and status and status >= 500:
+        engine.breakers.note_failure(ticket.charges, route.route if route else "")
+    if (ticket.follows_up or refusal or ticket.exempt) and (
+        changes := changes_at_end(ticket, status, keep_slots)
+    ):
+        yield from adjust(ticket, changes)
+    if refusal and engine.sends_signals and (request_refused.receivers or client_banned.receivers):
+        yield InThread(_send_signals, ticket)
 
     if ticket.charges or refusal:
-        http, route = client.http, client.route
         at = ticket.at or round(engine.clock.time() * 1000)
         endpoint = route.route or "/" if route else ""
+        method, path, waited = http.method or "", http.path, ticket.waited
         engine.record(
-            Event(
-                at,
-                ticket.charges,
-                refusal,
-                client.name,
-                client.tier,
-                endpoint,
-                http.method or "",
-                http.path,
-                ticket.waited,
-            )
+            Event(at, ticket.charges, refusal, client.name, client.tier, endpoint, method, path, waited)
         )
 
 
 def _send_signals(ticket: Ticket) -> None:
     request, client = ticket.client.request, ticket.client.name
     refusing = {name: charge for name, charge in ticket.charges.items() if charge.retry and not charge.shadow}
-    signals.request_refused.send_robust(
+    request_refused.send_robust(
         None, request=request, decision=ticket.refusal, client=client, policies=tuple(refusing)
     )
     for name, charge in refusing.items():
         for line in charge.lines:
             if line.counter.kind is BAN and line.retry and getattr(line, "mark", 0):
-                signals.client_banned.send_robust(
+                client_banned.send_robust(
                     None, request=request, policy=name, client=client, duration=line.mark / 1000
                 )

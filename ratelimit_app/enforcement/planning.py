@@ -64,8 +64,11 @@ def rule_for(ticket: Ticket, policy: CompiledPolicy) -> Rule:
     directory, share = engine.directory, 1.0
     overridden = directory.has_networks or policy.name in directory.personally_overridden
     if adaptive := policy.policy.adaptive:
-        if engine.identity.addresses.from_trusted_proxy(client.http.META):
-            engine.load.observe(client.http)
+        # Our own holding, and a view's work, are not time spent in the server's queue.
+        if not (ticket.waited or ticket.finished) and engine.identity.addresses.from_trusted_proxy(
+            client.http.META
+        ):
+            engine.load.observe(client.http, client.name)
         share = engine.load.share(adaptive, client.tier, client.snapshot)
     region = client.region if policy.by_region else ""
     return policy.rule_for(client.tier, region, client.overrides(policy.name) if overridden else (), share)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 from ratelimit_app.core.counting import Rule
+from ratelimit_app.core.duration import DAY
 from ratelimit_app.core.policy import (
     LONGEST_LOG,
     REQUEST_PARTS,
@@ -14,7 +15,7 @@ from ratelimit_app.core.policy import (
     Policy,
     default_algorithm,
 )
-from ratelimit_app.core.rate import Rate
+from ratelimit_app.core.rate import MONTH, Rate
 from ratelimit_app.policies.counters import build_rule
 
 _READ_BEFORE_AUTHENTICATION = ("header:", "query:", "url:")
@@ -47,7 +48,10 @@ class CompiledPolicy:
         for rate in overrides:
             limits = _overridden(limits, rate)
         if share < 1:
-            limits = [_shrunk(limit, share) for limit in limits]
+            # Shrinking a quota would turn a short surge into a refusal for weeks, so it is the last resort.
+            quotas = [row for row in limits if row.rate and not MONTH < row.rate.period < DAY]
+            spared = quotas if len(quotas) < len(limits) else []
+            limits = [limit if limit in spared else _shrunk(limit, share) for limit in limits]
         return build_rule(self.policy, limits)
 
 
