@@ -10,6 +10,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.utils.module_loading import import_string
 
 from ratelimit_app.conf import Conf, get_conf, problems
+from ratelimit_app.enforcement.cors import header_names
 from ratelimit_app.store.opening import check_store
 
 TAG = "ratelimit_app"
@@ -24,7 +25,7 @@ def check_settings(**kwargs: Any) -> list[checks.CheckMessage]:
     if found := problems():
         return [checks.Error(problem, id="ratelimit_app.E001") for problem in found]
     conf = get_conf()
-    return [*_store(conf), *_middleware(), *_extras(conf), *_regions(conf)] if conf.enabled else []
+    return [*_store(conf), *_middleware(conf), *_extras(conf), *_regions(conf)] if conf.enabled else []
 
 
 @checks.register(TAG, deploy=True)
@@ -48,7 +49,7 @@ def _store(conf: Conf) -> Iterator[checks.CheckMessage]:
         yield checks.Error(str(error), id="ratelimit_app.E002")
 
 
-def _middleware() -> Iterator[checks.CheckMessage]:
+def _middleware(conf: Conf) -> Iterator[checks.CheckMessage]:
     lineages = [_lineage(path) for path in settings.MIDDLEWARE]
     ours = next((index for index, lineage in enumerate(lineages) if _OURS in lineage), len(lineages))
     later = set().union(*lineages[ours + 1 :])
@@ -65,6 +66,19 @@ def _middleware() -> Iterator[checks.CheckMessage]:
             hint="Move it further down MIDDLEWARE.",
             id="ratelimit_app.W001",
         )
+    if any(_CORS in lineage for lineage in lineages) and (hidden := _hidden_from_scripts(conf)):
+        yield checks.Warning(
+            f"Scripts on other origins cannot read {', '.join(hidden)}.",
+            hint="Add them to CORS_EXPOSE_HEADERS, which replaces the list that we send.",
+            id="ratelimit_app.W004",
+        )
+
+
+def _hidden_from_scripts(conf: Conf) -> list[str]:
+    exposed = {name.lower() for name in getattr(settings, "CORS_EXPOSE_HEADERS", ())}
+    if not exposed or ("*" in exposed and not getattr(settings, "CORS_ALLOW_CREDENTIALS", False)):
+        return []
+    return [name for name in header_names(conf.headers) if name.lower() not in exposed]
 
 
 def _lineage(path: str) -> set[str]:

@@ -87,3 +87,13 @@ def test_a_setting_without_its_library(configure, monkeypatch, keys, module):
     assert found() == []
     monkeypatch.setitem(sys.modules, module, None)
     assert found() == ["E004"]
+
+
+@pytest.mark.parametrize(
+    ("exposed", "credentials", "expected"),
+    [([], True, []), (["ETag"], False, ["W004"]), (["*"], False, []), (["*"], True, ["W004"])],
+)
+def test_a_projects_own_list_of_exposed_headers(settings, exposed, credentials, expected):
+    settings.MIDDLEWARE = [CORS, OURS]
+    settings.CORS_EXPOSE_HEADERS, settings.CORS_ALLOW_CREDENTIALS = exposed, credentials
+    assert found() == expected
