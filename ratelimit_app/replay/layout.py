@@ -42,12 +42,11 @@ def summary(report: Report) -> list[str]:
     figures = {name: number(value) for name, value in report.items() if isinstance(value, int)}
     figures |= {"from": _time(report["from"]), "to": _time(report["to"])}
     figures["share"] = share(report["denied"], report["requests"])
+    figures["hit"] = figures["clients_denied"]
     figures["policies"] = _("The draft") if report["source"] == "draft" else _("The stored policies")
     sentences = [
         _("Requests from %(from)s to %(to)s UTC: %(requests)s, of which %(matched)s met a policy."),
-        _(
-            "%(policies)s would refuse %(denied)s (%(share)s). Clients hit: %(clients_denied)s of %(clients)s."
-        ),
+        _("%(policies)s would refuse %(denied)s (%(share)s). Clients hit: %(hit)s of %(clients)s."),
     ]
     if report["delayed"]:
         sentences.append(_("Another %(delayed)s would wait for their turn, and then pass."))

@@ -63,6 +63,8 @@ class Log:
         for lines, characters in self._batches(name, stream, progress):
             entries = []
             for position, line in enumerate(lines, self._lines + 1):
+                if not line:
+                    continue
                 if entry := parse(line, position):
                     entries.append(entry)
                 elif line.strip():
