@@ -1,0 +1,75 @@
+"""Limits for single views: functions, classes and methods, sync and async, Django's, DRF's and ninja's."""
+
+import inspect
+from collections.abc import Callable, Collection
+from functools import update_wrapper
+from typing import Any, TypeVar, cast
+
+from asgiref.sync import iscoroutinefunction
+
+from ratelimit_app.decorators.terms import Cost, Inline, Stored
+from ratelimit_app.decorators.wrapping import guarded, keep_signature
+from ratelimit_app.enforcement.view_traits import EXEMPT
+
+__all__ = ["ratelimit", "ratelimit_exempt"]
+
+_View = TypeVar("_View", bound=Callable[..., Any])
+
+
+def ratelimit(
+    policy: str | None = None,
+    *,
+    methods: Collection[str] | None = None,
+    cost: Cost = None,
+    **inline: Any,
+) -> Callable[[_View], _View]:
+    """Limit a view by the stored policy of this name, or by one written here.
+
+    `cost` is a number or a function of the request. A policy written here takes `rate` (one or several) or
+    `concurrent`, and `key`, `algorithm`, `burst`, `max_wait`, `lease`, `mode`, `free_statuses`,
+    `count_statuses`, `hide_headers`, `ban`, `on_store_failure` and `breaker` as a stored one does. It counts
+    for its own view, or for all views with the same `group`.
+    """
+    terms = Inline(methods, cost, inline) if policy is None else Stored(policy, methods, cost, inline)
+
+    def decorate(view: _View) -> _View:
+        if inspect.isclass(view):
+            if not hasattr(view, "dispatch"):
+                raise TypeError(f"{view.__name__} is not a class-based view. Decorate one of its methods.")
+            view.dispatch = guarded(view.dispatch, terms)
+            return cast(_View, view)
+        _check_place(view, "ratelimit")
+        if inspect.isgeneratorfunction(view) or inspect.isasyncgenfunction(view):
+            raise TypeError("A generator cannot be refused. In ninja, write @decorate_view(ratelimit(...)).")
+        return cast(_View, guarded(view, terms))
+
+    return decorate
+
+
+def ratelimit_exempt(view: _View) -> _View:
+    """Take a view out of the policies that select it by path, name or scope, and out of the throttles."""
+    if inspect.isclass(view):
+        setattr(view, EXEMPT, True)
+        return cast(_View, view)
+    _check_place(view, "ratelimit_exempt")
+
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        return view(*args, **kwargs)
+
+    async def async_wrapper(*args: Any, **kwargs: Any) -> Any:
+        return await view(*args, **kwargs)
+
+    # A wrapper, since the function may also be served at a URL that is not exempt.
+    chosen: Any = async_wrapper if iscoroutinefunction(view) else wrapper
+    update_wrapper(chosen, view)
+    setattr(chosen, EXEMPT, True)
+    if inspect.isfunction(view):
+        keep_signature(chosen, view)
+    return cast(_View, chosen)
+
+
+def _check_place(view: Any, decorator: str) -> None:
+    if not callable(view):
+        raise TypeError(f"{decorator} takes a view, not {type(view).__name__}.")
+    if hasattr(view, "_ninja_operation"):
+        raise TypeError(f"Put @{decorator} below the line that registers the operation, or it never runs.")

@@ -1,0 +1,111 @@
+"""Where a decorator stands, told the same way in every process, since that names an inline policy."""
+
+import hashlib
+import re
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from inspect import isclass, ismethod
+from itertools import count
+from typing import Any
+from weakref import WeakValueDictionary
+
+from django.urls import LocalePrefixPattern, URLResolver, get_resolver
+from django.utils import translation
+
+from ratelimit_app.core.readers import LONGEST_NAME
+
+_HASH_BYTES = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    label: str  # for people
+    path: str  # for telling views apart
+    ambiguous: bool = False  # other views may have the same path, so its URL must tell it from them
+    drf: bool = False
+    async_dispatch: bool = False
+
+
+# Ambiguous sites in use, by path and number. Only a request that came by no URL needs the number.
+_numbered: WeakValueDictionary[tuple[str, int], Site] = WeakValueDictionary()
+
+
+def instance_behind(view: Any) -> Any:
+    """The object whose method this is, if `method_decorator` has just bound it for one request."""
+    while not isinstance(view, partial):
+        if (view := getattr(view, "__wrapped__", None)) is None:
+            return None
+    return view.func.__self__ if ismethod(view.func) and hasattr(view, "__wrapped__") else None
+
+
+def site_of_function(view: Callable[..., Any]) -> Site:
+    view_class = getattr(view, "cls", None) or getattr(view, "view_class", None)
+    # What django-ninja's `decorate_view` hands over is an operation's `run`.
+    named = view_class or getattr(getattr(view, "__self__", None), "view_func", view)
+    module, name = named.__module__, getattr(named, "__qualname__", type(named).__qualname__)
+    label = _label(module, getattr(named, "__name__", name))
+    # A function being defined at the top of its module is the only one of its name. Any other may not be.
+    ambiguous = named is not view or not name.isidentifier() or name in _names_in(module)
+    return _numbered_if_ambiguous(Site(label, f"{module}:{name}", ambiguous, _is_drf(view_class)))
+
+
+@lru_cache(maxsize=8192)
+def site_of_method(owner: type, method: str) -> Site:
+    """`owner` is the instance's own class, so that views which inherit a method do not share it."""
+    module, name, whole = owner.__module__, owner.__qualname__, method == "dispatch"
+    site = Site(
+        _label(module, owner.__name__ if whole else f"{owner.__name__}.{method}"),
+        f"{module}:{name}.{method}",
+        ambiguous=_names_in(module).get(name) is not owner,
+        drf=_is_drf(owner),
+        async_dispatch=whole and getattr(owner, "view_is_async", False),
+    )
+    return _numbered_if_ambiguous(site)
+
+
+def policy_name(site: Site, callback: Any, urlconf: Any, terms: str) -> str:
+    """`callback` is what the request's URL led to. The dots keep the name from any stored policy's."""
+    place: object = ""
+    if site.ambiguous and callback is None:
+        place = next(number for (_, number), other in list(_numbered.items()) if other is site)
+    elif site.ambiguous:
+        # One view may have several URLs: a client must not get a counter for each language or format.
+        with translation.override(None):
+            place = next(_routes_to(callback, get_resolver(urlconf).url_patterns), "")
+    digest = hashlib.blake2b(ascii((site.path, place, terms)).encode(), digest_size=_HASH_BYTES).hexdigest()
+    return f"{site.label[: LONGEST_NAME - len(digest) - 1]}.{digest}"
+
+
+def plain_label(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_.-]", "", text) or "view"
+
+
+def _label(module: str | None, name: str) -> str:
+    return plain_label(f"{str(module).partition('.')[0]}.{name}")
+
+
+def _names_in(module: str) -> dict[str, Any]:
+    return getattr(sys.modules.get(module), "__dict__", {})
+
+
+def _is_drf(view_class: Any) -> bool:
+    from rest_framework.views import APIView  # it reads the settings as it loads
+
+    return isclass(view_class) and issubclass(view_class, APIView)
+
+
+def _numbered_if_ambiguous(site: Site) -> Site:
+    if site.ambiguous:
+        next(number for number in count() if _numbered.setdefault((site.path, number), site) is site)
+    return site
+
+
+def _routes_to(callback: Any, patterns: Sequence[Any], prefix: str = "") -> Iterator[str]:
+    for entry in patterns:
+        route = prefix if isinstance(entry.pattern, LocalePrefixPattern) else prefix + str(entry.pattern)
+        if isinstance(entry, URLResolver):
+            yield from _routes_to(callback, entry.url_patterns, route)
+        elif entry.callback is callback:
+            yield route

@@ -1,0 +1,138 @@
+"""What a decorator was asked for: checked when it is written, and turned into a policy for each request."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from asgiref.sync import iscoroutinefunction
+from django.conf import settings
+from django.http import HttpRequest
+
+from ratelimit_app.core.bounded import Bounded
+from ratelimit_app.core.policy import Policy
+from ratelimit_app.core.readers import suggestion
+from ratelimit_app.core.validation import InvalidPolicy, parse_policy
+from ratelimit_app.decorators.sites import Site, plain_label, policy_name
+from ratelimit_app.enforcement import live
+from ratelimit_app.enforcement.engine import Engine
+from ratelimit_app.enforcement.http import TICKET, _host
+from ratelimit_app.enforcement.planning import checked_cost
+from ratelimit_app.policies.compiled import CompiledPolicy
+from ratelimit_app.policies.matching import Target, ruled_out_by
+
+Cost = int | Callable[[Any], int] | None
+
+_OF_EACH_RATE = ("algorithm", "burst", "max_wait", "lease")
+_OF_POLICY = (
+    "key",
+    "mode",
+    "free_statuses",
+    "count_statuses",
+    "hide_headers",
+    "ban",
+    "on_store_failure",
+    "breaker",
+)
+_OPTIONS = ("rate", "concurrent", "group", *_OF_EACH_RATE, *_OF_POLICY)
+
+
+class Terms:
+    def __init__(self, written: Policy, cost: Cost) -> None:
+        if iscoroutinefunction(cost):
+            raise TypeError("A cost function cannot be async. In an async view, it is run in a thread.")
+        self.written = written
+        self.cost = cost if cost is None or callable(cost) else checked_cost(cost)
+
+    def policy_for(self, engine: Engine, request: HttpRequest, site: Site) -> CompiledPolicy | None:
+        raise NotImplementedError
+
+
+class Stored(Terms):
+    def __init__(self, name: str, methods: Any, cost: Cost, options: dict[str, Any]) -> None:
+        if not isinstance(name, str):
+            raise TypeError("Give ratelimit a policy's name or a rate, as in @ratelimit(rate='5/min').")
+        if options:
+            raise TypeError(f"The stored policy {name!r} sets its own {', '.join(options)}. Leave that out.")
+        if "/" in name:
+            raise TypeError(f"{name!r} is not a policy's name. Write @ratelimit(rate={name!r}).")
+        super().__init__(parse_policy({"name": name, "methods": _listed(methods)}), cost)
+
+    def policy_for(self, engine: Engine, request: HttpRequest, site: Site) -> CompiledPolicy | None:
+        if self.written.methods and _ruled_out(self.written, request):
+            return None
+        compiled = live.policy_named(engine, self.written.name, in_view=True)
+        return None if compiled is None or _ruled_out(compiled.policy, request) else compiled
+
+
+class Inline(Terms):
+    def __init__(self, methods: Any, cost: Cost, options: dict[str, Any]) -> None:
+        super().__init__(_parse_inline(methods, options), cost)
+        group, policy = options.get("group"), self.written
+        self._group = None if group is None else Site(plain_label(str(group)), f"group {group}")
+        # Not the amounts, so that usage survives a change of them.
+        periods = sorted({limit.rate.period for limit in policy.limits if limit.rate})
+        self._terms = ascii((policy.key, periods, () if self._group else sorted(policy.methods)))
+        self._compiled: Bounded[tuple[Site, Any, int], CompiledPolicy] = Bounded(4096)
+
+    def policy_for(self, engine: Engine, request: HttpRequest, site: Site) -> CompiledPolicy | None:
+        if self.written.methods and _ruled_out(self.written, request):
+            return None
+        site = self._group or site
+        callback = request.resolver_match.func if site.ambiguous and request.resolver_match else None
+        namesakes = 0
+        while True:
+            if (compiled := self._compiled.get(cached := (site, callback, namesakes))) is None:
+                name = policy_name(
+                    site, callback, getattr(request, "urlconf", None), f"{self._terms} {namesakes}"
+                )
+                compiled = CompiledPolicy(replace(self.written, name=name))
+                self._compiled.put(cached, compiled)
+            if self._group or not _name_is_taken(compiled, request):
+                return compiled if compiled.active else None
+            namesakes += 1
+
+
+def _name_is_taken(compiled: CompiledPolicy, request: HttpRequest) -> bool:
+    """Decorators stacked on a view may differ only in what their names leave out."""
+    ticket = getattr(request, TICKET, None)
+    if ticket is None or ticket.finished:
+        return False
+    if charge := ticket.charges.get(compiled.name):
+        return bool(charge.rule.policy != compiled.policy)
+    return any(other.name == compiled.name and other is not compiled for other in ticket.pending or ())
+
+
+def _ruled_out(policy: Policy, request: HttpRequest) -> bool:
+    if not (policy.methods or policy.exclude_paths or policy.hosts):
+        return False
+    host = _host(request) if policy.hosts else ""
+    return bool(ruled_out_by(policy, Target(request.method or "", request.path_info, host=host)))
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple | set | frozenset) else [value]
+
+
+def _parse_inline(methods: Any, options: dict[str, Any]) -> Policy:
+    for option, value in options.items():
+        if option not in _OPTIONS:
+            raise TypeError(f"ratelimit takes no {option!r}. {suggestion(option, (*_OPTIONS, 'methods'))}")
+        if option in ("key", "rate") and any(map(callable, _listed(value))):
+            instead = "Name it in RATELIMIT_APP['KEYS']" if option == "key" else "Use a policy with tiers"
+            raise TypeError(f"A {option} cannot be a function. {instead}.")
+    rates = [rate for rate in _listed(options.get("rate")) if rate is not None]
+    shared = {option: options.get(option) for option in _OF_EACH_RATE}
+    limits = [{"rate": rate, **shared} for rate in rates]
+    if (concurrent := options.get("concurrent")) is not None:
+        limits.append({"concurrent": concurrent, **({"max_wait": shared["max_wait"]} if rates else shared)})
+    if not limits:
+        raise TypeError("Give ratelimit a policy's name or a rate, as in @ratelimit(rate='5/min').")
+    fields = {option: options.get(option) for option in _OF_POLICY}
+    fields.update(name="ratelimit", methods=_listed(methods), limits=limits)
+    try:
+        return parse_policy(fields)
+    except InvalidPolicy as error:
+        if error.field != "key":
+            raise
+    # Only the names: the functions may live in the very module that is being imported.
+    return parse_policy(fields, keys=getattr(settings, "RATELIMIT_APP", {}).get("KEYS", ()))

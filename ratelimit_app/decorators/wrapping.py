@@ -1,0 +1,175 @@
+"""Puts a stage in front of a view, of whichever kind."""
+
+import inspect
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import update_wrapper
+from typing import Any
+
+from asgiref.sync import iscoroutinefunction, sync_to_async
+from django.http import HttpRequest
+from django.http.response import HttpResponseBase
+from rest_framework.request import Request
+
+from ratelimit_app.decorators import stage
+from ratelimit_app.decorators.sites import Site, instance_behind, site_of_function, site_of_method
+from ratelimit_app.decorators.terms import Terms
+from ratelimit_app.enforcement import drf, live
+from ratelimit_app.enforcement.http import abandon, aclose, close, join
+from ratelimit_app.enforcement.pipeline import conclude, decide
+from ratelimit_app.enforcement.refusals import refusal_response
+from ratelimit_app.enforcement.steps import Steps, arun, off_loop, run
+from ratelimit_app.enforcement.ticket import Ticket
+
+View = Callable[..., Any]
+
+_GUARD = "_ratelimit_guard"
+_REQUESTS = (HttpRequest, Request)
+
+
+class Guard:
+    """A view with the decorators that stand directly on it, which are decided in one call."""
+
+    def __init__(self, view: View, layers: tuple[tuple[Terms, Site], ...], site: Site, bound: bool) -> None:
+        self.view = view
+        self.layers = layers
+        self.site = site
+        self.bound = bound
+        self.name = getattr(view, "__name__", "")
+
+    def locate(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Site]:
+        """Find the request. If it does not come first, the view is a method."""
+        first = args[0] if args else kwargs.get("request")
+        if isinstance(first, _REQUESTS):
+            return first, self.site
+        for request in *args[1:2], kwargs.get("request"), getattr(first, "request", None):
+            if isinstance(request, _REQUESTS):
+                return request, self.site if self.bound else site_of_method(first.__class__, self.name)
+        raise TypeError(f"{self.name} was called without a request. Outside views, use limiter.hit.")
+
+    def enter(self, request: Any, site: Site) -> tuple[Ticket | None, bool, list[Any]]:
+        """Give the ticket, whether to close it, and the policies added. May raise WouldBlock, at first."""
+        engine = live.engine()
+        if engine is None:
+            return None, False, []
+        in_drf = isinstance(request, Request)
+        http = request._request if in_drf else request
+        ticket, must_close, added = None, False, []
+        if not self.layers:
+            ticket, must_close = join(engine, http)
+        for terms, own_site in self.layers:
+            if policy := terms.policy_for(engine, http, own_site if site is self.site else site):
+                if ticket is None and in_drf:
+                    ticket = drf.join_view(engine, request, request.parser_context.get("view"))
+                elif ticket is None:
+                    ticket, must_close = join(engine, http)
+                stage.add(ticket, policy, terms.cost)
+                added.append((policy, terms.cost))
+        return ticket, must_close, added
+
+    def call(self, request: Any, site: Site, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        ticket, must_close, added = self.enter(request, site)
+        if ticket is None:
+            return self.view(*args, **kwargs)
+        try:
+            if isinstance(request, Request):
+                _decide_in_drf(ticket, request, added)
+            else:
+                run(_decide(ticket, site, added))
+            response = refusal_response(ticket) if ticket.refusal else self.view(*args, **kwargs)
+        except BaseException as error:
+            if must_close:
+                run(_end_without_response(ticket, error))
+            raise
+        if must_close and isinstance(response, HttpResponseBase):
+            return close(ticket, response)
+        if must_close:
+            run(_end_without_response(ticket, response))
+        return response
+
+    async def acall(self, request: Any, site: Site, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        ticket, must_close, added = await off_loop(self.enter, request, site)
+        if ticket is None:
+            return await self.view(*args, **kwargs)
+        try:
+            if isinstance(request, Request):
+                await sync_to_async(_decide_in_drf)(ticket, request, added)
+            else:
+                await arun(_decide(ticket, site, added))
+            response = await (
+                off_loop(refusal_response, ticket) if ticket.refusal else self.view(*args, **kwargs)
+            )
+        except BaseException as error:
+            if must_close:
+                await arun(_end_without_response(ticket, error))
+            raise
+        if must_close and isinstance(response, HttpResponseBase):
+            return await aclose(ticket, response)
+        if must_close:
+            await arun(_end_without_response(ticket, response))
+        return response
+
+
+def _decide(ticket: Ticket, site: Site, added: list[Any]) -> Steps:
+    if ticket.charges or ticket.client.identified:
+        yield from stage.revise(ticket, added)
+    # In front of DRF's dispatch nobody is authenticated yet: the view decides once someone is.
+    if added and not (site.drf or ticket.refusal):
+        yield from decide(ticket)
+
+
+def _decide_in_drf(ticket: Ticket, request: Request, added: list[Any]) -> None:
+    if ticket.charges:
+        run(stage.revise(ticket, added))
+    drf.decide_in_view(ticket, request)
+    view: Any = request.parser_context and request.parser_context.get("view")
+    if ticket.refusal and view:
+        drf.raise_refusal(ticket, view, request)
+
+
+def _end_without_response(ticket: Ticket, outcome: Any) -> Steps:
+    if isinstance(outcome, BaseException) and not isinstance(outcome, Exception):
+        abandon(ticket)
+    else:
+        yield from conclude(ticket, stage.status_after(outcome))
+
+
+def guarded(view: View, terms: Terms | None = None) -> View:
+    """Without terms, the wrapper only opens and closes the ticket for the decorators inside it."""
+    instance = instance_behind(view)
+    bound = instance is not None
+    site = site_of_method(instance.__class__, view.__name__) if bound else site_of_function(view)
+    if site.drf:
+        drf.decide_after_authentication()
+    layers = ((terms, site),) if terms else ()
+    below = getattr(view, _GUARD, None)
+    # `wraps` copies the attribute to other decorators' wrappers, and those must not be skipped.
+    if below and getattr(view, "__code__", None) is below[1]:
+        guard = Guard(below[0].view, layers + below[0].layers, site, bound)
+    else:
+        guard = Guard(view, layers, site, bound)
+
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        request, site = guard.locate(args, kwargs)
+        return (guard.acall if site.async_dispatch else guard.call)(request, site, args, kwargs)
+
+    async def async_wrapper(*args: Any, **kwargs: Any) -> Any:
+        return await guard.acall(*guard.locate(args, kwargs), args, kwargs)
+
+    chosen: Any = async_wrapper if iscoroutinefunction(view) else wrapper
+    update_wrapper(chosen, view)
+    setattr(chosen, _GUARD, (guard, chosen.__code__))
+    if terms and not bound and "ninja" in sys.modules:
+        from ninja.decorators import decorate_view
+
+        # An operation gives data. Its status and headers are known only around the whole operation.
+        decorate_view(guarded)(chosen)
+        keep_signature(chosen, view)
+    return chosen  # type: ignore[no-any-return]
+
+
+def keep_signature(wrapper: Any, view: View) -> None:
+    """django-ninja would look quoted annotations up in the wrapper's module."""
+    with suppress(Exception):
+        wrapper.__signature__ = inspect.signature(view, eval_str=True)
