@@ -2,9 +2,9 @@
 
 from django.contrib import admin
 
-from ratelimit_app.admin import editing
+from ratelimit_app.admin import clients, editing
 
-__all__ = ["editing", "register_on"]
+__all__ = ["clients", "editing", "register_on"]
 
 
 def register_on(site: admin.AdminSite) -> None:

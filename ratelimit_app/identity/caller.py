@@ -39,9 +39,8 @@ class Caller(Client):
         else:
             self._key = self._take_user(value) or self._opaque(value)
         known = self.api_key.subject if self.api_key else self.user or self.application or self.organization
-        self.name = known or (
-            self._key.partition("|")[0] if self.address is UNKNOWN else self.address.subject
-        )
+        unknown = self._key.partition("|")[0] if self.address is UNKNOWN else self.address.subject
+        self.name = known or unknown
 
     @property
     def region(self) -> str:
@@ -97,9 +96,8 @@ class Caller(Client):
             prefix = getattr(value, "prefix", "")
         else:
             # A prefix is no secret, so it names the key only where nothing else could be meant.
-            prefix = (
-                key_prefix(str(value)) if part == "api_key" or valid_key(str(value), self.context) else ""
-            )
+            is_key = part == "api_key" or valid_key(str(value), self.context)
+            prefix = key_prefix(str(value)) if is_key else ""
         key = self.context.directory.profile(subject(API_KEY, prefix)).key if prefix else None
         if key is None:
             return ""

@@ -12,7 +12,11 @@ from ratelimit_app.identity.address import AddressReader
 from ratelimit_app.identity.directory import Directory
 from ratelimit_app.identity.regions import CountryReader
 
-_OUTSIDE_HEADER = "API_KEY_CUSTOM_HEADER"
+
+def api_key_headers(conf: Conf) -> tuple[str, ...]:
+    """Where in `request.META` a key may be."""
+    outside = getattr(settings, "API_KEY_CUSTOM_HEADER", None)  # djangorestframework-api-key's
+    return tuple(dict.fromkeys(filter(None, [meta_name(conf.api_key_header), "HTTP_AUTHORIZATION", outside])))
 
 
 class IdentityContext:
@@ -22,13 +26,7 @@ class IdentityContext:
         self.directory = directory
         self.addresses = AddressReader(conf)
         self.countries = CountryReader(conf, self.addresses)
-        # The last is djangorestframework-api-key's setting.
-        headers = (
-            meta_name(conf.api_key_header),
-            "HTTP_AUTHORIZATION",
-            getattr(settings, _OUTSIDE_HEADER, None),
-        )
-        self.api_key_headers = tuple(dict.fromkeys(filter(None, headers)))
+        self.api_key_headers = api_key_headers(conf)
         secret = hashlib.blake2b(force_bytes(settings.SECRET_KEY), person=b"ratelimit_app").digest()
         self._hasher = hashlib.blake2b(key=secret, digest_size=10)
 

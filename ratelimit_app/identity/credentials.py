@@ -115,5 +115,5 @@ def token_text(auth: Any) -> str:
     if isinstance(claims := getattr(auth, "payload", auth), Mapping):
         return json.dumps(sorted(claims.items(), key=str), default=str)
     # The default text holds a memory address, which would be a new counter each time.
-    printable = type(auth).__str__ is not object.__str__ or type(auth).__repr__ is not object.__repr__
-    return str(auth) if printable else ""
+    text = str(auth)
+    return "" if text == object.__repr__(auth) else text

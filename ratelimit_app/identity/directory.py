@@ -109,11 +109,10 @@ class Directory:
             for name in networks:
                 self.networks.set(name, profiles[name])
         for flag in flags:
+            policy = flag.removeprefix(PERSONAL_OVERRIDES)
             if flag == PERSONAL_RULES:
                 self.has_personal_rules = _personal(AccessRule).exists()
-            elif (
-                _personal(Override).filter(policy=(policy := flag.removeprefix(PERSONAL_OVERRIDES))).exists()
-            ):
+            elif _personal(Override).filter(policy=policy).exists():
                 self.personally_overridden |= {policy}
             else:
                 self.personally_overridden -= {policy}
@@ -122,9 +121,8 @@ class Directory:
         known, networks = KnownSubjects(read_subjects()), Networks()
         for name, profile in read_profiles(subject__startswith=_NETWORKS).items():
             networks.set(name, profile)
-        self.personally_overridden = frozenset(
-            _personal(Override).values_list("policy", flat=True).distinct()
-        )
+        overridden = _personal(Override).values_list("policy", flat=True)
+        self.personally_overridden = frozenset(overridden.distinct())
         self.has_personal_rules = _personal(AccessRule).exists()
         self._known, self.networks = known, networks
         self._changes += 1

@@ -27,7 +27,7 @@ from ratelimit_app.core.subject import (
     subject,
 )
 from ratelimit_app.identity.address import UNKNOWN, AddressReader
-from ratelimit_app.models.clients import ApiKey, normal_subject
+from ratelimit_app.models.clients import KEY_SHAPE, ApiKey, normal_subject
 from ratelimit_app.models.outside_keys import key_models
 
 _PREFIX = re.compile(r"(?:rl_)?([a-z0-9]{12})(?:_.*)?|([A-Za-z0-9]{1,32})(?:\..*)?")
@@ -50,7 +50,7 @@ def describe(subjects: Iterable[str]) -> dict[str, str]:
         kind, value = split_subject(part)
         if value and not _UNSTORABLE.search(value):
             wanted[kind][value] = part
-    names = {}
+    names: dict[str, str] = {}
     for kind, values in wanted.items():
         names |= {values[value]: name for value, name in _names(kind, values) if name and value in values}
     return {whole: ", ".join(names.get(part, part) for part in each) for whole, each in parts.items()}
@@ -86,6 +86,8 @@ def find(kind: str, value: object) -> str:
     text = str(value).strip()
     if not text or len(text) > _LONGEST_TYPED or _UNSTORABLE.search(text):
         raise UnknownClient(_("Name the client in 1 to %d ordinary characters.") % _LONGEST_TYPED)
+    if kind != API_KEY and KEY_SHAPE.search(text):
+        raise UnknownClient(_("That is an API key, so name the client as one."))
     if kind == ADDRESS:
         return _address(text.removeprefix(f"{ADDRESS}:"))
     if kind == API_KEY:

@@ -16,7 +16,7 @@ from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import models, router, transaction
 from django.utils import timezone
-from django.utils.crypto import get_random_string
+from django.utils.crypto import get_random_string, salted_hmac
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
@@ -254,9 +254,14 @@ class ApiKey(Checked):
     def generate(self) -> str:
         """Give this row a new key, and return it. It cannot be read again."""
         self.prefix = get_random_string(12, string.ascii_lowercase + string.digits)
-        key = f"rl_{self.prefix}_{get_random_string(32)}"
+        key = self.sealed(f"rl_{self.prefix}_{get_random_string(24)}")
         self.digest = self.digest_of(key)
         return key
+
+    @staticmethod
+    def sealed(start: str) -> str:
+        """End a key with a signature, which tells a brand-new key from a made-up one without a query."""
+        return start + salted_hmac("ratelimit_app.ApiKey", start, algorithm="sha256").hexdigest()[:8]
 
     @staticmethod
     def digest_of(key: str) -> str:

@@ -1,0 +1,83 @@
+"""What the lists of rows about clients share: names in place of subjects, search, and expiry."""
+
+import ipaddress
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from django.contrib import admin
+from django.db.models import Q, QuerySet
+from django.http import HttpRequest
+from django.utils.translation import gettext_lazy as _
+
+from ratelimit_app.core.subject import NETWORK, USER, subject
+from ratelimit_app.identity import names
+from ratelimit_app.models.clients import now
+
+_MOST_USERS = 200
+
+if TYPE_CHECKING:
+    ModelAdmin = admin.ModelAdmin[Any]
+else:
+    ModelAdmin = admin.ModelAdmin
+
+
+class ExpiryFilter(admin.SimpleListFilter):
+    title = _("expiry")
+    parameter_name = "expired"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
+        return [("no", _("Not expired")), ("yes", _("Expired"))]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        expired = Q(expires__lte=now())
+        return queryset.filter({"yes": expired, "no": ~expired}.get(self.value() or "", Q()))
+
+
+class ClientsAdmin(ModelAdmin):
+    subject_field = "subject"
+
+    ordering = ("-pk",)
+    list_per_page = 50
+    show_facets = admin.ShowFacets.NEVER
+    show_full_result_count = False
+
+    class Media:
+        css = {"all": ["ratelimit_app/clients.css"]}
+
+    def get_changelist_instance(self, request: HttpRequest) -> Any:
+        changelist = super().get_changelist_instance(request)
+        described = names.describe(getattr(row, self.subject_field) for row in changelist.result_list)
+        for row in changelist.result_list:
+            row.client_name = described[getattr(row, self.subject_field)]
+        return changelist
+
+    def client_name(self, row: Any) -> str:
+        name = getattr(row, self.subject_field)
+        return getattr(row, "client_name", None) or names.describe([name])[name]
+
+    def get_search_results(
+        self, request: HttpRequest, queryset: QuerySet[Any], search_term: str
+    ) -> tuple[QuerySet[Any], bool]:
+        if not (text := search_term.strip()):
+            return queryset, False
+        subjects = [*names.matches(text), *_users_like(text), *_networks_around(text)]
+        by_text, _duplicates = super().get_search_results(request, queryset, text)
+        return by_text | queryset.filter(self.naming(subjects)), False
+
+    def naming(self, subjects: list[str]) -> Q:
+        """Select the rows about these subjects."""
+        return Q(subject__in=subjects)
+
+
+def _users_like(text: str) -> list[str]:
+    if not (model := names.user_model()):
+        return []
+    users = model._base_manager.filter(**{f"{model.USERNAME_FIELD}__icontains": text})
+    return [subject(USER, key) for key in users.values_list("pk", flat=True)[:_MOST_USERS]]
+
+
+def _networks_around(text: str) -> list[str]:
+    with suppress(ValueError):
+        network = ipaddress.ip_network(text, strict=False)
+        return [f"{NETWORK}:{network.supernet(wider)}" for wider in range(network.prefixlen + 1)]
+    return []
