@@ -1,6 +1,7 @@
 import hashlib
 import time
 
+from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import serializers, status
 from rest_framework.authtoken.views import ObtainAuthToken
 from rest_framework.parsers import MultiPartParser
@@ -37,6 +38,7 @@ def validated(serializer_class, request):
 class Search(APIView):
     """Find teas by name, kind, origin or taste."""
 
+    @extend_schema(parameters=[OpenApiParameter("q")], responses=dict)
     def get(self, request):
         return Response({"results": catalogue.search(request.query_params.get("q", ""))})
 
@@ -52,6 +54,7 @@ class Generate(APIView):
 
     serializer_class = PromptSerializer
 
+    @extend_schema(responses=dict)
     def post(self, request):
         order = validated(self.serializer_class, request)
         words = catalogue.tasting_notes(order["prompt"], order["max_tokens"])
@@ -68,6 +71,7 @@ class Uploads(APIView):
     permission_classes = [IsAuthenticated]
     serializer_class = UploadSerializer
 
+    @extend_schema(responses={201: dict})
     def post(self, request):
         file = validated(self.serializer_class, request)["file"]
         checksum = hashlib.sha256()
@@ -83,5 +87,6 @@ class PaymentWebhook(APIView):
     authentication_classes = []
     serializer_class = PaymentEventSerializer
 
+    @extend_schema(responses={202: PaymentEventSerializer})
     def post(self, request):
         return Response(validated(self.serializer_class, request), status=status.HTTP_202_ACCEPTED)

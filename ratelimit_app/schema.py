@@ -1,0 +1,90 @@
+"""Describes limited operations in drf-spectacular's OpenAPI schema."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+from django.urls import URLResolver, get_resolver, get_urlconf
+from django.utils.translation import gettext as _
+from drf_spectacular import openapi
+from drf_spectacular.drainage import warn
+from drf_spectacular.plumbing import ComponentRegistry, ResolvedComponent, append_meta
+
+from ratelimit_app.conf import get_conf
+from ratelimit_app.core.policy import OnStoreFailure, Policy
+from ratelimit_app.enforcement import live
+from ratelimit_app.enforcement.cors import header_names
+from ratelimit_app.enforcement.view_traits import traits_of
+from ratelimit_app.views.publishing import HEADER_MEANINGS, published
+from ratelimit_app.views.routes import Route, api_routes
+
+
+class AutoSchema(openapi.AutoSchema):
+    """Name it as DEFAULT_SCHEMA_CLASS, or put it before the bases of your own class."""
+
+    def get_operation(
+        self, path: str, path_regex: str, path_prefix: str, method: str, registry: ComponentRegistry
+    ) -> dict[str, Any] | None:
+        operation = super().get_operation(path, path_regex, path_prefix, method, registry)
+        if operation and (policies := self._published_policies()):
+            self._add_limits(operation["responses"], policies)
+        return operation
+
+    def _published_policies(self) -> list[Policy]:
+        engine = live.engine()
+        route = _routes(get_resolver(get_urlconf())).get(self.path_regex)
+        traits = traits_of(route.view if route else type(self.view), self.method)
+        if engine is None or traits.exempt:
+            return []
+        if not engine.snapshot.loaded:
+            warn("The rate limit policies cannot be read from the database, so the schema has no 429s.")
+        matched = engine.snapshot.match(self.method, self.path, route.name if route else "", traits.scope)
+        return [each.policy for each in published(matched)]
+
+    def _add_limits(self, responses: dict[str, Any], policies: Sequence[Policy]) -> None:
+        if any(policy.limits for policy in policies):
+            responses.setdefault("429", self._refusal(_("A rate limit has been reached.")))
+            *figures, retry_after = header_names(get_conf().headers)
+            for status, response in responses.items():
+                if status == "429":
+                    _add_headers(response, [*figures, retry_after])
+                elif status.startswith("2"):
+                    _add_headers(response, figures)
+        if any(policy.breaker or policy.on_store_failure is OnStoreFailure.DENY for policy in policies):
+            responses.setdefault("503", self._refusal(_("The service is unavailable.")))
+            _add_headers(responses["503"], ["Retry-After"])
+
+    def _refusal(self, description: str) -> dict[str, Any]:
+        name = "RateLimitRefusal"
+        body = ResolvedComponent(name, ResolvedComponent.SCHEMA, schema=_refusal_schema(), object=name)
+        self.registry.register_on_missing(body)
+        return {"description": description, "content": {"application/json": {"schema": body.ref}}}
+
+
+def _refusal_schema() -> dict[str, Any]:
+    # OpenAPI 3.1 has another way to say that a value may be null.
+    seconds = append_meta({"type": "integer", "minimum": 1}, {"nullable": True})
+    properties = {
+        "detail": {"type": "string"},
+        "retry_after": seconds,
+        "violated-policies": {"type": "array", "items": {"type": "string"}},
+    }
+    return {"type": "object", "properties": properties, "required": list(properties)}
+
+
+def _add_headers(response: dict[str, Any], names: Sequence[str]) -> None:
+    ours = {
+        name: {
+            "description": str(HEADER_MEANINGS[name]),
+            "schema": {"type": "string" if name.startswith("RateLimit") else "integer"},
+        }
+        for name in names
+    }
+    if ours:
+        response["headers"] = {**ours, **response.get("headers", {})}
+
+
+@lru_cache(maxsize=16)
+def _routes(resolver: URLResolver) -> dict[str, Route]:
+    # Of two routes with one pattern, Django takes the first.
+    return {route.pattern: route for route in reversed(list(api_routes(resolver)))}
