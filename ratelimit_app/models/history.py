@@ -23,8 +23,8 @@ class PolicyChange(models.Model):
     after = models.JSONField(editable=False)
 
     class Meta:
-        verbose_name = _("change")
-        verbose_name_plural = _("change history")
+        verbose_name = _("policy change")
+        verbose_name_plural = _("policy changes")
         ordering = ("-pk",)
         default_permissions = ("view",)
 

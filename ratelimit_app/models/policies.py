@@ -53,7 +53,7 @@ class Validated(Tracked):
     class Meta(Tracked.Meta):
         abstract = True
 
-    def save(self, *, checked: bool = False, **kwargs: Any) -> None:  # type: ignore[override]
+    def save(self, *, checked: bool = False, **kwargs: Any) -> None:
         """`checked` is for a caller that has validated the whole of an edit of several rows."""
         if not checked:
             before = self.to_mapping()

@@ -160,4 +160,12 @@ def _as_lines(kind: str, mapping: dict[str, Any] | None) -> list[str]:
     # The default mode is said too, since a line that only disappears is easy to misread.
     given = {"mode": "enforce", **mapping} if kind == "policy" else mapping
     lines = [f"{field}: {_as_text(given[field])}" for field in _in_order(given) if field != "limits"]
-    return lines + [f"limit: {_as_text(limit)}" for limit in given.get("limits", ())]
+    return lines + [_limit_line(limit) for limit in given.get("limits", ())]
+
+
+def _limit_line(limit: dict[str, Any]) -> str:
+    """Like `limit for pro: 50/s, token_bucket, burst 200`."""
+    given = {field: _as_text(limit[field]) for field in _in_order(limit) if limit[field]}
+    audience = [given.pop(field) for field in ("tier", "region") if field in given]
+    terms = [text if field in ("rate", "algorithm") else f"{field} {text}" for field, text in given.items()]
+    return f"limit{' for ' if audience else ''}{' in '.join(audience)}: {', '.join(terms)}"

@@ -18,7 +18,7 @@ MOST_MEMBERS = 10_000
 
 
 def _version(value: Any) -> None:
-    if value != str(VERSION):
+    if value not in (f"{VERSION}", f"{VERSION}.0"):
         raise ValueError(f"This release reads version {VERSION}, not {shown(value)}.")
 
 
@@ -68,7 +68,7 @@ class _Dumper(yaml.SafeDumper):
 
 def dump_document(policy_set: PolicySet) -> str:
     document = {"version": VERSION, **to_mapping(policy_set)}
-    node = _Dumper(None, default_flow_style=None, sort_keys=False).represent_data(document)  # type: ignore[arg-type]
+    node: Any = _Dumper(None, default_flow_style=None, sort_keys=False).represent_data(document)  # type: ignore[arg-type]
     node.flow_style = False
     for field, members in node.value[1:]:
         for member in members.value:

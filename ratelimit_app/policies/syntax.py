@@ -4,6 +4,7 @@ Every scalar but null stays text, so that `off` and `NO` mean what they say. Val
 """
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -106,13 +107,26 @@ class _Builder:
 def _mapping(event: Any, pairs: list[tuple[Any, Any]]) -> Fields:
     if not all(isinstance(field, str) for field, _value in pairs):
         raise _at(event, "A field's name must be text.")
-    mapping = Fields([pair for pair in pairs if pair[0] != "<<"])
+    mapping = Fields([pair for pair in _with_thousands_joined(pairs) if pair[0] != "<<"])
     for merged in (value for field, value in pairs if field == "<<"):
         for base in merged if isinstance(merged, list) else [merged]:
             if not isinstance(base, dict):
                 raise _at(event, "<< takes the alias of a mapping.")
             mapping.update({field: value for field, value in base.items() if field not in mapping})
     return mapping
+
+
+def _with_thousands_joined(pairs: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
+    """In `{rate: 1,000/day}`, YAML ends the value at the comma, and takes the rest for an empty field."""
+    joined: list[tuple[str, Any]] = []
+    for field, value in pairs:
+        last = joined[-1][1] if joined else None
+        is_rest = value is None and re.match(r"[0-9]{3}\b", field)
+        if is_rest and isinstance(last, str) and re.fullmatch("[0-9,]{1,20}", last):
+            joined[-1] = joined[-1][0], f"{last},{field}"
+        else:
+            joined.append((field, value))
+    return joined
 
 
 def _at(event: Any, cause: str) -> InvalidPolicy:

@@ -8,6 +8,7 @@ from django.utils.text import get_text_list
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy, ngettext
 
+from ratelimit_app.conf import get_conf
 from ratelimit_app.core.duration import DAY, HOUR, MINUTE, SECOND, WEEK, largest_unit
 from ratelimit_app.core.policy import ANONYMOUS, Algorithm, Limit, OnStoreFailure, Policy, Tier
 from ratelimit_app.core.rate import MONTH, Rate
@@ -93,8 +94,8 @@ def describe_limit(limit: Limit, *, algorithm: bool = False) -> str:
         queue = limit.algorithm is Algorithm.LEAKY_BUCKET
         form = _("up to %(count)s waiting") if queue else _("bursts of %(count)s")
         details.append(form % {"count": _number(limit.burst)})
-    if limit.max_wait:
-        details.append(_("held for up to %(time)s") % {"time": describe_duration(limit.max_wait)})
+    if wait := min(limit.max_wait or 0, round(get_conf().max_wait * SECOND)):
+        details.append(_("held for up to %(time)s") % {"time": describe_duration(wait)})
     if algorithm and limit.lease:
         details.append(_("leased"))
     return f"{words} ({', '.join(details)})" if details else words

@@ -16,7 +16,7 @@ class ListField(forms.CharField):
     separators = r"[\r\n]+"
     joiner = "\n"
 
-    def __init__(self, *, example: str = "", **kwargs: Any) -> None:
+    def __init__(self, *, example: Any = "", **kwargs: Any) -> None:
         kwargs.setdefault("widget", forms.Textarea({"rows": 2, "class": "rl-lines"}))
         super().__init__(required=False, **kwargs)
         self.widget.attrs.update(placeholder=example, spellcheck="false", autocomplete="off")
@@ -46,7 +46,7 @@ class WordsInput(forms.TextInput):
 class WordsField(ListField):
     """Entries with commas or spaces between them. `words` maps the usual ones to their explanations."""
 
-    separators = r"[,;]|(?<![:\s])\s+(?![:\s])"
+    separators = r",|(?<![:\s])\s+(?![:\s])"
     joiner = ", "
 
     def __init__(self, *, words: Mapping[str, Any] | None = None, **kwargs: Any) -> None:
@@ -72,7 +72,7 @@ class PartsInput(forms.Widget):
         given = value if isinstance(value, dict) else {}
         boxes = format_html_join(
             "",
-            '<label>{}<input type="text" name="{}_{}" value="{}" placeholder="{}" autocomplete="off"></label>',
+            '<label>{}<input type="text" name="{}_{}" value="{}" placeholder="{}"></label>',
             (
                 (
                     part.label,

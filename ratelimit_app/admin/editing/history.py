@@ -27,16 +27,9 @@ class AboutFilter(admin.SimpleListFilter):
     parameter_name = "about"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
-        stored = [
-            f"{kind}:{name}"
-            for kind, model in reversed(history.MODELS.items())
-            for name in model.objects.values_list("name", flat=True)
-        ]
-        # What was asked for may have been deleted since.
-        members = (each.partition(":") for each in dict.fromkeys([*stored, self.value() or ""]))
-        return [
-            (f"{kind}:{name}", f"{KINDS[kind]} {name}") for kind, _colon, name in members if kind in KINDS
-        ]
+        """Only what a History button asked for, so that the filter takes no room otherwise."""
+        kind, _colon, name = (self.value() or "").partition(":")
+        return [(f"{kind}:{name}", f"{KINDS[kind]} {name}")] if kind in KINDS else []
 
     def queryset(self, request: HttpRequest, queryset: Any) -> Any:
         kind, _colon, name = (self.value() or "").replace("\0", "").partition(":")
@@ -46,7 +39,7 @@ class AboutFilter(admin.SimpleListFilter):
 @admin.register(PolicyChange)
 class PolicyChangeAdmin(EditingAdmin):
     list_display = ("at", "author", "how", "what", "review")
-    list_filter = ("source", AboutFilter)
+    list_filter = (AboutFilter,)
     search_fields = ("author", "touched", "note")
     list_per_page = 25
 

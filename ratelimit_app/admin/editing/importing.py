@@ -50,7 +50,11 @@ class ImportExportAdmin(EditingAdmin):
         ]
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
-        context = {"may_import": self.has_change_permission(request), **(extra_context or {})}
+        context = {
+            "title": _("Policies"),
+            "may_import": self.has_change_permission(request),
+            **(extra_context or {}),
+        }
         return super().changelist_view(request, context)
 
     def export_view(self, request: HttpRequest) -> HttpResponse:

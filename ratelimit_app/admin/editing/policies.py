@@ -58,8 +58,7 @@ class PolicyAdmin(ImportExportAdmin, RecordedAdmin):
     change_form_template = TEMPLATES + "policy_form.html"
     change_list_template = TEMPLATES + "policy_list.html"
     list_display = ("name", "mode_badge", "in_words", "traffic")
-    list_filter = ("mode",)
-    search_fields = ("name", "description")
+    search_fields = ("name", "description", "=mode")
     actions = ("enforce", "shadow", "switch_off", "duplicate")
     fieldsets = (
         (None, {"fields": ("name", "description", "mode", "paths", "methods", "key")}),
@@ -97,7 +96,7 @@ class PolicyAdmin(ImportExportAdmin, RecordedAdmin):
         blank, given = Policy().to_mapping(), (obj or Policy()).to_mapping()
         return [
             (title, {"fields": options["fields"]})
-            if any(given[field] != blank[field] for field in options["fields"])
+            if any(given[field] != blank[field] for field in map(str, options["fields"]))
             else (title, options)
             for title, options in self.fieldsets
         ]
@@ -193,7 +192,9 @@ class PolicyAdmin(ImportExportAdmin, RecordedAdmin):
             copy.save(checked=True)
             copy.replace_limits(policy.limits)
             link = format_html('<a href="{}">{}</a>', self.url("policy_change", copy.pk), copy.name)
-            message = format_html(_("{copy} is a copy of {name}, in shadow mode."), copy=link, name=row.name)
+            message = format_html(
+                str(_("{copy} is a copy of {name}, in shadow mode.")), copy=link, name=row.name
+            )
             self.message_user(request, message, messages.SUCCESS)
 
 

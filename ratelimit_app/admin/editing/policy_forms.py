@@ -48,7 +48,7 @@ _BREAKER_LABELS = {
 class PolicyForm(RecordedForm):
     paths = ListField(
         label=_("Paths"),
-        example="/api/*",
+        example=_("like /api/*"),
         help_text=_("One on each line. * matches anything, slashes too."),
     )
     exclude_paths = ListField(label=_("Exclude paths"), help_text=_("One on each line, like /api/health."))
@@ -127,7 +127,7 @@ class LimitForm(RowForm):
     algorithm = forms.ChoiceField(
         label=_("Algorithm"),
         required=False,
-        choices={"": _("Choose for me")} | ALGORITHMS,
+        choices={"": _("Automatic")} | ALGORITHMS,
         show_hidden_initial=True,
         help_text=_("Changing it, or the period, starts the count afresh."),
     )
@@ -172,7 +172,8 @@ class LimitFormSet(InlineFormSet):
     """The rows on the page replace the stored ones whole, so none has an id that another edit can outdate."""
 
     def __init__(self, *args: Any, instance: Policy, **kwargs: Any) -> None:
-        super().__init__(*args, instance=instance, **{**kwargs, "queryset": Limit.objects.none()})
+        kwargs.update(instance=instance, queryset=Limit.objects.none())
+        super().__init__(*args, **kwargs)
         using = database()
         self.form_kwargs = {
             "tiers": [values.ANONYMOUS, *Tier.objects.using(using).values_list("name", flat=True)],

@@ -67,7 +67,7 @@ class RecordedForm(RowForm):
             self.conflict = Difference(self.kind, self.instance.name, opened, stored)
             # The operator is now shown what is stored, so saving again is a choice.
             self.data = self.data.copy()  # type: ignore[attr-defined]
-            self.data["opened"] = self.initial["opened"]  # type: ignore[index]
+            self.data["opened"] = self.initial["opened"]
 
     def _opened(self) -> Any:
         try:
@@ -137,6 +137,7 @@ class RecordedAdmin(EditingAdmin):
         self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any
     ) -> Any:
         if conflict := context["adminform"].form.conflict:
+            context["errors"] = []  # the page explains the conflict in their place
             changes = PolicyChange.objects.using(database())
             last = changes.filter(touched__contains=history.mark(conflict.kind, conflict.name)).first()
             if last and last.after[conflict.kind].get(conflict.name) == conflict.after:

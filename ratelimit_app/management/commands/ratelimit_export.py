@@ -12,6 +12,9 @@ class Command(BaseCommand):
     help = "Print the stored tiers, regions and policies as YAML that ratelimit_import reads back unchanged."
 
     def handle(self, **options: Any) -> None:
+        # Import reads UTF-8, whatever the locale of the shell that redirected this to a file.
+        if hasattr(self.stdout, "reconfigure"):
+            self.stdout.reconfigure(encoding="utf-8")
         try:
             self.stdout.write(export(database()))
         except InvalidPolicy as error:

@@ -58,6 +58,8 @@ class Command(BaseCommand):
         if not edit:
             self.stdout.write("Nothing to change.")
             return
+        if hasattr(self.stdout, "reconfigure"):
+            self.stdout.reconfigure(errors="backslashreplace")
         styles = {"+": self.style.SUCCESS, "-": self.style.ERROR}
         for difference in edit.differences():
             self.stdout.write(self.style.MIGRATE_HEADING(capfirst(difference.title)))
