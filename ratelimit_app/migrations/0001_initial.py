@@ -162,6 +162,21 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Receipt",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("token", models.CharField(max_length=32, unique=True)),
+            ],
+            options={
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
             name="Region",
             fields=[
                 (
@@ -192,6 +207,16 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Sighting",
+            fields=[
+                ("name", models.CharField(max_length=100, primary_key=True, serialize=False)),
+                ("at", models.BigIntegerField(default=0)),
+            ],
+            options={
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
             name="Tier",
             fields=[
                 (
@@ -211,6 +236,26 @@ class Migration(migrations.Migration):
                 "ordering": ("name",),
                 "abstract": False,
                 "base_manager_name": "objects",
+            },
+        ),
+        migrations.CreateModel(
+            name="Wait",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("client", models.CharField(max_length=120)),
+                ("policy", models.CharField(max_length=100)),
+                ("tier", models.CharField(max_length=100)),
+                ("since", models.BigIntegerField()),
+                ("until", models.BigIntegerField()),
+                ("broken", models.BooleanField(default=False)),
+            ],
+            options={
+                "default_permissions": (),
             },
         ),
         migrations.CreateModel(
@@ -242,6 +287,56 @@ class Migration(migrations.Migration):
                 "abstract": False,
                 "base_manager_name": "objects",
                 "indexes": [models.Index(fields=["subject"], name="ratelimit_rule_subject")],
+            },
+        ),
+        migrations.CreateModel(
+            name="ClientRollup",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("grain", models.PositiveIntegerField()),
+                ("start", models.BigIntegerField()),
+                ("policy", models.CharField(max_length=100)),
+                ("tier", models.CharField(max_length=100)),
+                ("client", models.CharField(max_length=120)),
+                ("requests", models.BigIntegerField(default=0)),
+                ("refused", models.BigIntegerField(default=0)),
+                ("peak", models.PositiveSmallIntegerField(default=0)),
+            ],
+            options={
+                "default_permissions": (),
+                "indexes": [
+                    models.Index(fields=["grain", "policy", "start"], name="ratelimit_client_start"),
+                    models.Index(fields=["client", "start"], name="ratelimit_client_name"),
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="EndpointRollup",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("grain", models.PositiveIntegerField()),
+                ("start", models.BigIntegerField()),
+                ("policy", models.CharField(max_length=100)),
+                ("tier", models.CharField(max_length=100)),
+                ("endpoint", models.CharField(max_length=250)),
+                ("requests", models.BigIntegerField(default=0)),
+                ("refused", models.BigIntegerField(default=0)),
+            ],
+            options={
+                "default_permissions": (),
+                "indexes": [
+                    models.Index(fields=["grain", "policy", "start"], name="ratelimit_endpoint_start")
+                ],
             },
         ),
         migrations.CreateModel(
@@ -336,6 +431,58 @@ class Migration(migrations.Migration):
             bases=("ratelimit_app.revision",),
         ),
         migrations.CreateModel(
+            name="ThrottleLog",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("at", models.DateTimeField(verbose_name="time")),
+                ("policy", models.CharField(blank=True, max_length=100, verbose_name="policy")),
+                ("client", models.CharField(max_length=120, verbose_name="client")),
+                ("tier", models.CharField(blank=True, max_length=100, verbose_name="tier")),
+                ("endpoint", models.CharField(blank=True, max_length=250, verbose_name="endpoint")),
+                ("method", models.CharField(blank=True, max_length=10, verbose_name="method")),
+                ("path", models.CharField(blank=True, db_index=True, max_length=250, verbose_name="path")),
+                (
+                    "outcome",
+                    models.CharField(
+                        choices=[
+                            ("limited", "Over the limit"),
+                            ("concurrency", "Too many at once"),
+                            ("banned", "Banned"),
+                            ("blocked", "Blocked"),
+                            ("breaker", "Breaker open"),
+                            ("store_down", "Store down"),
+                        ],
+                        max_length=12,
+                        verbose_name="outcome",
+                    ),
+                ),
+                ("shadow", models.BooleanField(default=False, verbose_name="shadow")),
+                (
+                    "retry_after",
+                    models.FloatField(blank=True, null=True, verbose_name="retry after (seconds)"),
+                ),
+                ("count", models.PositiveIntegerField(default=1, verbose_name="requests")),
+            ],
+            options={
+                "verbose_name": "refusal",
+                "verbose_name_plural": "refusal log",
+                "ordering": ("-at", "-pk"),
+                "default_permissions": ("view",),
+                "indexes": [
+                    models.Index(fields=["at"], name="ratelimit_log_at"),
+                    models.Index(fields=["client", "at"], name="ratelimit_log_client"),
+                    models.Index(fields=["policy", "at"], name="ratelimit_log_policy"),
+                    models.Index(fields=["outcome", "at"], name="ratelimit_log_outcome"),
+                    models.Index(fields=["shadow", "at"], name="ratelimit_log_shadow"),
+                ],
+            },
+        ),
+        migrations.CreateModel(
             name="TierAssignment",
             fields=[
                 (
@@ -355,6 +502,76 @@ class Migration(migrations.Migration):
                 "abstract": False,
                 "base_manager_name": "objects",
                 "constraints": [models.UniqueConstraint(fields=("subject",), name="ratelimit_one_tier_each")],
+            },
+        ),
+        migrations.CreateModel(
+            name="TrafficRollup",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("grain", models.PositiveIntegerField()),
+                ("start", models.BigIntegerField()),
+                ("policy", models.CharField(max_length=100)),
+                ("tier", models.CharField(max_length=100)),
+                ("requests", models.BigIntegerField(default=0)),
+                ("refused", models.BigIntegerField(default=0)),
+                ("refused_elsewhere", models.BigIntegerField(default=0)),
+                ("would_refuse", models.BigIntegerField(default=0)),
+                ("limited", models.BigIntegerField(default=0)),
+                ("concurrency", models.BigIntegerField(default=0)),
+                ("banned", models.BigIntegerField(default=0)),
+                ("blocked", models.BigIntegerField(default=0)),
+                ("breaker", models.BigIntegerField(default=0)),
+                ("store_down", models.BigIntegerField(default=0)),
+                ("held", models.BigIntegerField(default=0)),
+                ("held_for", models.BigIntegerField(default=0)),
+                ("retried_early", models.BigIntegerField(default=0)),
+                ("came_back", models.BigIntegerField(default=0)),
+                ("gave_up", models.BigIntegerField(default=0)),
+                ("unlisted", models.BigIntegerField(default=0)),
+                ("lost", models.BigIntegerField(default=0)),
+            ],
+            options={
+                "default_permissions": (),
+                "indexes": [models.Index(fields=["grain", "start"], name="ratelimit_traffic_start")],
+            },
+        ),
+        migrations.CreateModel(
+            name="Dashboard",
+            fields=[],
+            options={
+                "verbose_name": "dashboard",
+                "verbose_name_plural": "dashboard",
+                "proxy": True,
+                "default_permissions": ("view",),
+                "indexes": [],
+                "constraints": [],
+            },
+            bases=("ratelimit_app.trafficrollup",),
+        ),
+        migrations.CreateModel(
+            name="UsageRollup",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("grain", models.PositiveIntegerField()),
+                ("start", models.BigIntegerField()),
+                ("policy", models.CharField(max_length=100)),
+                ("tier", models.CharField(max_length=100)),
+                ("histogram", models.JSONField(default=list)),
+                ("sample", models.JSONField(default=dict)),
+            ],
+            options={
+                "default_permissions": (),
+                "indexes": [models.Index(fields=["grain", "start"], name="ratelimit_usage_start")],
             },
         ),
     ]
