@@ -1,23 +1,156 @@
-"""Gathers a process's decisions, and sends them on in batches."""
+"""Gathers a process's decisions, and sends them on in batches: to Redis, or without it to the database."""
 
+import os
+import sys
+import threading
 from collections import deque
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import partial
 
+from django.db import Error as DatabaseFault
+from django.db import connections
+from redis.exceptions import RedisClusterException, RedisError
+
+from ratelimit_app import process
+from ratelimit_app.analytics import rollups
+from ratelimit_app.analytics.batch import Batch, Totals, storable
+from ratelimit_app.analytics.buffer import Buffer
+from ratelimit_app.analytics.folding import MOST_TOTALS, Tally
+from ratelimit_app.analytics.privacy import hashed
+from ratelimit_app.analytics.tables import TROUBLE, database, now
+from ratelimit_app.conf import get_conf
 from ratelimit_app.core.counting import Event
+from ratelimit_app.core.duration import HOUR
 from ratelimit_app.identity.context import IdentityContext
+from ratelimit_app.models.log import LONGEST_NAME
+from ratelimit_app.models.rollups import ALL_POLICIES
 from ratelimit_app.store.base import Store
+from ratelimit_app.store.opening import open_store
+
+STORE_FAULTS = (RedisError, RedisClusterException, OSError)
+MOST_BYTES = 2_000_000
+# Few enough that folding them delays no request by much, and that the garbage collector hardly meets them.
+_FOLD_EVERY = 64
+
+_newest: dict[int, "Recorder"] = {}  # by process id: what a parent gathered is not its child's to send
 
 
 class Recorder:
     def __init__(self, context: IdentityContext, store: Store) -> None:
-        self._events: deque[Event] = deque(maxlen=10_000)
+        self.store = store
+        self._disguise = partial(hashed, context=context) if context.conf.hash_identities else None
+        self._buffer: Buffer | None = None
+        self._events: deque[Event] = deque()
+        self._folding, self._sending = threading.Lock(), threading.Lock()
+        self._tally = Tally()
+        self._waiting = Batch()
+        self._unconfirmed: Batch | None = None  # sent again as it is, until it is known to have arrived
+        self._troubles: dict[str, float] = {}
+        # Asked now: by the time the process exits, a test runner has put the real database back.
+        self._in_tests = _tests_are_running()
+        _newest[os.getpid()] = self
 
     def record(self, event: Event) -> None:
-        self._events.append(event)
+        events = self._events
+        events.append(event)
+        if len(events) >= _FOLD_EVERY and self._folding.acquire(blocking=False):
+            try:
+                self._fold()
+            except Exception:
+                process.report("recorder", "Cannot count some decisions.", exc_info=True)
+            finally:
+                self._folding.release()
 
     def flush(self) -> None:
         """Runs on a background thread, and when the engine closes."""
-        self._events.clear()
+        try:
+            self.send(may_query=not (self._in_tests or _database_is_private()))
+        except (*STORE_FAULTS, DatabaseFault) as error:
+            process.report("flush", "Cannot send counts on, so they wait in this process: %.200s", error)
+        finally:
+            if threading.current_thread() is not threading.main_thread():
+                connections.close_all()
+
+    def send(self, may_query: bool = True) -> None:
+        with self._sending:
+            self._gather()
+            if self.store.failing:
+                self._waiting.troubles["store"] = now()
+                return
+            self._buffer = self._buffer or Buffer.of(self.store)
+            while (self._buffer or may_query) and (self._unconfirmed or self._waiting):
+                if not self._unconfirmed:
+                    self._unconfirmed, self._waiting = self._waiting, Batch()
+                if self._buffer:
+                    self._buffer.push(self._unconfirmed, now())
+                else:
+                    rollups.add(self._unconfirmed)
+                self._unconfirmed = None
 
     def discard(self) -> None:
         """Forget what was gathered, between tests."""
-        self._events.clear()
+        with self._sending, self._folding:
+            self._events.clear()
+            self._tally, self._waiting, self._unconfirmed = Tally(), Batch(), None
+            self._troubles = process.troubles.copy()
+        _newest.clear()
+
+    def _fold(self) -> None:
+        take = self._events.popleft
+        self._tally.fold([take() for _ in range(len(self._events))])
+
+    def _gather(self) -> None:
+        with self._folding:
+            self._fold()
+            tally, self._tally = self._tally, Tally()
+        if tally:
+            self._keep(*tally.close(self._disguise))
+        troubles = process.troubles.copy()
+        for name, at in troubles.items() - self._troubles.items():
+            if len(self._waiting.troubles) < MOST_TOTALS:
+                self._waiting.troubles[storable(name, LONGEST_NAME - len(TROUBLE))] = round(at * 1000)
+        self._troubles = troubles
+
+    def _keep(self, totals: Totals, details: str) -> None:
+        """Add to what waits to be sent, which grows for as long as the store is down."""
+        waiting = self._waiting
+        for key, count in totals.items():
+            if key in waiting.totals or len(waiting.totals) < MOST_TOTALS:
+                waiting.totals[key] += count
+            elif key[1] == ALL_POLICIES and key[3] in ("requests", "lost"):
+                self._count_dropped("lost", count)
+        if waiting.details and sum(map(len, waiting.details)) + len(details) > MOST_BYTES:
+            self._count_dropped("unlisted", int(details[1 : details.index(",")]))
+        else:
+            waiting.details.append(details)
+
+    def _count_dropped(self, measure: str, requests: int) -> None:
+        # By the hour, so that a long outage adds few keys.
+        self._waiting.totals[now() - now() % HOUR, ALL_POLICIES, "", measure, ""] += requests
+
+
+def send_recorded() -> None:
+    """Send what this process has recorded so far, on the caller's own database connection."""
+    if recorder := _newest.get(os.getpid()):
+        recorder.send()
+
+
+@contextmanager
+def current_store() -> Iterator[Store]:
+    """This process's store if it has served a request, else one that is opened for the block."""
+    if recorder := _newest.get(os.getpid()):
+        yield recorder.store
+    else:
+        with closing(open_store(get_conf())) as store:
+            yield store
+
+
+def _tests_are_running() -> bool:
+    """A write from another thread would outlive a TestCase's transaction, or wait for it."""
+    return hasattr(getattr(sys.modules.get("django.test.utils"), "_TestState", None), "saved_data")
+
+
+def _database_is_private() -> bool:
+    connection = connections[database()]
+    return connection.vendor == "sqlite" and connection.is_in_memory_db()  # type: ignore[attr-defined]

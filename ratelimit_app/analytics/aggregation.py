@@ -1,0 +1,45 @@
+"""Moves what is waiting in Redis into the tables."""
+
+from collections.abc import Callable
+
+from ratelimit_app.analytics import rollups
+from ratelimit_app.analytics.buffer import Buffer
+from ratelimit_app.analytics.quotas import keep_quotas
+from ratelimit_app.analytics.recorder import current_store, send_recorded
+from ratelimit_app.analytics.tables import now
+from ratelimit_app.conf import get_conf
+from ratelimit_app.core.duration import DAY
+
+# More than a full buffer holds, yet an end, however fast it fills.
+_MOST_PARTS = 50
+
+
+def aggregate(progress: Callable[[int], object] = int) -> int:
+    """Roll up everything recorded so far, and return how many requests that was.
+
+    A part leaves Redis only after its transaction has committed, and its receipt keeps it from being added
+    again. So a run may be killed at any point, and any number may run at once.
+    """
+    if not get_conf().enabled:
+        return 0
+    with current_store() as store:
+        try:
+            send_recorded()
+            return _drain(Buffer.of(store), progress)
+        finally:
+            keep_quotas(store)
+
+
+def _drain(buffer: Buffer | None, progress: Callable[[int], object]) -> int:
+    requests = 0
+    if buffer:
+        for _ in range(_MOST_PARTS):
+            if (batch := buffer.take()) is None:
+                break
+            added = rollups.add(batch)
+            buffer.release(batch)
+            requests += added
+            progress(added)
+        buffer.forget_troubles(before=now() - DAY)
+    rollups.close_waits()
+    return requests

@@ -1,0 +1,90 @@
+"""Where every process's batches wait in Redis for the roll-up."""
+
+import json
+from collections import Counter
+from importlib.resources import files
+from typing import Any
+
+from redis import Redis
+
+from ratelimit_app.analytics.batch import Batch
+from ratelimit_app.core.duration import MINUTE
+from ratelimit_app.store.base import Store
+
+MOST_TOTALS = 100_000
+MOST_BYTES = 32_000_000
+_BYTES_TAKEN = 2_000_000
+_KEEP_SECONDS = 30 * 86_400
+_PUSH, _TAKE = ((files(__package__) / f"lua/{name}.lua").read_text("utf-8") for name in ("push", "take"))
+
+
+class Buffer:
+    def __init__(self, redis: Redis, prefix: str) -> None:
+        self._redis: Any = redis
+        self._stem = f"{prefix}{{analytics}}:"  # one hash tag, so that a Cluster keeps them together
+        self._pushed = ""
+
+    @classmethod
+    def of(cls, store: Store) -> "Buffer | None":
+        return None if (redis := store.redis) is None else cls(redis, store.prefix)
+
+    def push(self, batch: Batch, now: int) -> None:
+        """Safe to repeat when the reply is lost, as long as no other batch is pushed in between."""
+        totals = {"\t".join(map(str, key)): str(count) for key, count in batch.totals.items()}
+        troubles = {name: str(at) for name, at in batch.troubles.items()}
+        self._run(
+            _PUSH,
+            ("tokens", "state", "totals", "details", "lifetime", "troubles"),
+            *(batch.token, self._pushed, now - now % MINUTE, _KEEP_SECONDS, MOST_TOTALS, MOST_BYTES),
+            *(json.dumps(totals), json.dumps(troubles), *batch.details),
+        )
+        self._pushed = batch.token
+
+    def take(self) -> Batch | None:
+        """The oldest part of the buffer. Every caller gets the same one until `release` is called for it."""
+        batch = Batch()
+        if not (reply := self._take("-", batch.token)):
+            return None
+        token, totals, details = reply
+        batch.token, batch.details = token.decode(), [each.decode() for each in details]
+        for key, count in zip(totals[::2], totals[1::2], strict=True):
+            minute, policy, tier, measure, endpoint = key.decode().split("\t")
+            batch.totals[int(minute), policy, tier, measure, endpoint] = int(count)
+        return batch
+
+    def release(self, batch: Batch) -> None:
+        self._take(batch.token, "")
+
+    def lag(self) -> int:
+        """For how many seconds the oldest counts have been waiting."""
+        script = (
+            "return {redis.call('TIME')[1], unpack(redis.call('HMGET', KEYS[1], 'taken_since', 'since'))}"
+        )
+        now, taken_since, since = self._run(script, ("state",))
+        return max(0, int(now) - int(taken_since or since or now))
+
+    def dropped(self) -> Counter[str]:
+        """What was dropped here since the last roll-up, by measure."""
+        lost, unlisted = self._redis.hmget(self._stem + "state", "lost", "unlisted")
+        return Counter(lost=int(lost or 0), unlisted=int(unlisted or 0))
+
+    def lifetime(self) -> dict[tuple[str, ...], int]:
+        """Counts by policy, tier and measure that only ever grow, and need no roll-up."""
+        return {tuple(key.split("\t")): count for key, count in self._numbers("lifetime").items()}
+
+    def troubles(self) -> dict[str, int]:
+        return self._numbers("troubles")
+
+    def forget_troubles(self, before: int) -> None:
+        if old := [name for name, at in self.troubles().items() if at < before]:
+            self._redis.hdel(self._stem + "troubles", *old)
+
+    def _numbers(self, name: str) -> dict[str, int]:
+        return {key.decode(): int(value) for key, value in self._redis.hgetall(self._stem + name).items()}
+
+    def _take(self, done: str, token: str) -> Any:
+        keys = "state", "totals", "details", "taken-totals", "taken-details"
+        return self._run(_TAKE, keys, done, token, _KEEP_SECONDS, _BYTES_TAKEN)
+
+    def _run(self, script: str, keys: tuple[str, ...], *arguments: str | int) -> Any:
+        return self._redis.eval(script, len(keys), *(self._stem + key for key in keys), *arguments)

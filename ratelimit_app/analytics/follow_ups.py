@@ -1,0 +1,83 @@
+"""What a refused client did next. Each wait that it was told to make gets one verdict."""
+
+from collections import Counter, defaultdict
+from typing import NamedTuple
+
+from ratelimit_app.analytics.batch import Refusal, Totals, Visit
+from ratelimit_app.analytics.tables import delete_all, rows, save_all
+from ratelimit_app.core.counting import NEVER
+from ratelimit_app.core.duration import MINUTE
+from ratelimit_app.models.rollups import ALL_POLICIES, Wait
+
+# A client has left if it is not seen for this long after its wait was over.
+PATIENCE = 15 * MINUTE
+MOST_FOLLOWED = 5000
+
+
+class _Step(NamedTuple):
+    at: int
+    retry: int = 0  # 0 unless the request was refused
+    tier: str = ""
+
+
+def follow(visits: list[Visit], refusals: list[Refusal]) -> Totals:
+    steps: defaultdict[tuple[str, str], list[_Step]] = defaultdict(list)
+    for refusal in refusals:
+        if not refusal.shadow and refusal.retry != NEVER:
+            own = steps[refusal.client, refusal.policy]
+            own.append(_Step(refusal.first, refusal.retry, refusal.tier))
+            if refusal.requests > 1:
+                own.append(
+                    _Step(refusal.last, max(1, refusal.first + refusal.retry - refusal.last), refusal.tier)
+                )
+    stored = {(row[1], row[2]): row for row in rows(Wait).values_list()} if visits or steps else {}
+    for visit in visits:
+        for policy in visit.policies:
+            if (key := (visit.client, policy)) in steps or key in stored:
+                steps[key] += _Step(visit.first), _Step(visit.last)
+
+    verdicts: Totals = Counter()
+    changed, ended, room = [], [], MOST_FOLLOWED - len(stored)
+    for key, own in steps.items():
+        if key not in stored and room <= 0:
+            continue
+        before = Wait(*stored[key]) if key in stored else None
+        # At the same instant, the request that passed came before the one that was refused.
+        wait = _walk(key, before, sorted(own), verdicts)
+        if wait:
+            wait.id = before.pk if before else None  # type: ignore[assignment]
+            changed.append(wait)
+        elif before:
+            ended.append(before.pk)
+        room += bool(before) - bool(wait)
+    delete_all(Wait, ended)
+    save_all(Wait, changed, ["tier", "since", "until", "broken"])
+    return verdicts
+
+
+def give_up_on(now: int) -> Totals:
+    verdicts: Totals = Counter()
+    overdue = rows(Wait).filter(until__lt=now - PATIENCE)
+    for wait in overdue.filter(broken=False):
+        _count(verdicts, wait, "gave_up")
+    overdue.delete()
+    return verdicts
+
+
+def _walk(key: tuple[str, str], wait: Wait | None, steps: list[_Step], verdicts: Totals) -> Wait | None:
+    for at, retry, tier in steps:
+        if wait and at >= wait.until:
+            if not wait.broken:
+                _count(verdicts, wait, "came_back" if at <= wait.until + PATIENCE else "gave_up")
+            wait = None
+        elif wait and not wait.broken and (retry or at > wait.since):
+            wait.broken = True
+            _count(verdicts, wait, "retried_early")
+        if retry and not wait:
+            wait = Wait(None, *key, tier, at, at + retry, False)
+    return wait
+
+
+def _count(verdicts: Totals, wait: Wait, verdict: str) -> None:
+    for policy in ALL_POLICIES, wait.policy:
+        verdicts[wait.since - wait.since % MINUTE, policy, wait.tier, verdict, ""] += 1

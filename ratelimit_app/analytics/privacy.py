@@ -1,0 +1,20 @@
+"""The name under which a client is stored."""
+
+from ratelimit_app.conf import get_conf
+from ratelimit_app.core.clock import process_clock
+from ratelimit_app.identity.context import IdentityContext
+from ratelimit_app.identity.directory import Directory
+
+
+def hashed(subject: str, context: IdentityContext) -> str:
+    """Only the kind stays readable, as in `ip:#3f9c...`."""
+    return f"{subject.partition(':')[0][:20]}:{context.digest(subject)}"
+
+
+def is_hashed(stored: str) -> bool:
+    return stored.partition(":")[2].startswith("#")
+
+
+def stored_names(subject: str) -> list[str]:
+    """Both forms, since HASH_IDENTITIES may have changed within the retention period."""
+    return [subject, hashed(subject, IdentityContext(get_conf(), process_clock, Directory()))]

@@ -1,0 +1,23 @@
+"""Small questions that other pages ask of the records."""
+
+from django.db.models import Sum
+
+from ratelimit_app.analytics.privacy import stored_names
+from ratelimit_app.analytics.tables import now
+from ratelimit_app.core.duration import DAY, HOUR
+from ratelimit_app.models.log import ThrottleLog
+from ratelimit_app.models.rollups import ALL_POLICIES, TrafficRollup
+
+
+def last_day_traffic() -> dict[str, tuple[int, int]]:
+    """Requests and refusals by policy. A shadow policy's refusals are those that it would have made."""
+    hours = TrafficRollup.objects.filter(grain=HOUR, start__gt=now() - DAY).exclude(policy=ALL_POLICIES)
+    sums = hours.values_list("policy").annotate(Sum("requests"), denied=Sum("refused") + Sum("would_refuse"))
+    return {policy: (requests, denied) for policy, requests, denied in sums}
+
+
+def recent_refusals(subject: str, limit: int = 20) -> list[ThrottleLog]:
+    """A client's log rows, newest first."""
+    # One query for each name can stop early in the index, where one for both would sort all their rows.
+    found = [row for name in stored_names(subject) for row in ThrottleLog.objects.filter(client=name)[:limit]]
+    return sorted(found, key=lambda row: (row.at, row.pk), reverse=True)[:limit]

@@ -1,0 +1,107 @@
+"""Adds a batch to the tables, in one transaction and at most once."""
+
+import json
+from collections import Counter, defaultdict
+from typing import Any
+
+from ratelimit_app.analytics import follow_ups, standouts, usage
+from ratelimit_app.analytics.batch import MEASURES, Batch, Refusal, Totals, Visit, storable
+from ratelimit_app.analytics.tables import TROUBLE, as_datetime, chunks, now, rows, save_all, sole_writer
+from ratelimit_app.core.counting import NEVER
+from ratelimit_app.core.duration import DAY, HOUR, MINUTE
+from ratelimit_app.core.subject import LONGEST_SUBJECT
+from ratelimit_app.models.log import LONGEST_NAME, LONGEST_PATH, ThrottleLog
+from ratelimit_app.models.rollups import (
+    ALL_POLICIES,
+    ALL_TIME,
+    EndpointRollup,
+    Receipt,
+    Sighting,
+    TrafficRollup,
+)
+
+GRAINS = MINUTE, HOUR, DAY
+_ENDPOINT_MEASURES = "requests", "refused"
+
+_Sums = defaultdict[tuple[Any, ...], Counter[str]]
+
+
+def add(batch: Batch) -> int:
+    """Return how many requests this added: none if the batch was added before."""
+    visits, refusals = _read(batch.details)
+    with sole_writer():
+        if rows(Receipt).filter(token=batch.token).exists():
+            return 0
+        rows(Receipt).create(token=batch.token)
+        _add_totals(batch.totals + follow_ups.follow(visits, refusals))
+        rows(ThrottleLog).bulk_create(map(_log_row, refusals), batch_size=2000)
+        standouts.add(visits, refusals)
+        usage.add(visits)
+        save_all(Sighting, (Sighting(TROUBLE + name, at) for name, at in batch.troubles.items()), ["at"])
+    return sum(count for key, count in batch.totals.items() if (key[1], key[3]) == (ALL_POLICIES, "requests"))
+
+
+def close_waits() -> None:
+    """Call when no batch is waiting, or a client's return could still be on its way."""
+    with sole_writer():
+        _add_totals(follow_ups.give_up_on(now()))
+
+
+def _read(details: list[str]) -> tuple[list[Visit], list[Refusal]]:
+    visits, refusals = [], []
+    for text in details:
+        _, visit_rows, refusal_rows = json.loads(text)
+        for client, tier, policies, *numbers in visit_rows:
+            policies = [storable(policy, LONGEST_NAME) for policy in policies]
+            visits.append(
+                Visit(storable(client, LONGEST_SUBJECT), storable(tier, LONGEST_NAME), policies, *numbers)
+            )
+        for row in refusal_rows:
+            lengths = LONGEST_SUBJECT, LONGEST_PATH, 10, LONGEST_NAME, LONGEST_NAME, LONGEST_PATH
+            refusals.append(Refusal._make([*map(storable, row, lengths), *row[len(lengths) :]]))
+    return visits, refusals
+
+
+def _log_row(refusal: Refusal) -> ThrottleLog:
+    return ThrottleLog(
+        at=as_datetime(refusal.first),
+        policy=refusal.policy,
+        client=refusal.client,
+        tier=refusal.tier,
+        endpoint=refusal.endpoint,
+        method=refusal.method,
+        path=refusal.path,
+        outcome=refusal.outcome,
+        shadow=refusal.shadow,
+        retry_after=None if refusal.retry == NEVER else refusal.retry / 1000,
+        count=refusal.requests,
+    )
+
+
+def _add_totals(totals: Totals) -> None:
+    traffic: _Sums = defaultdict(Counter)
+    endpoints: _Sums = defaultdict(Counter)
+    for (minute, policy, tier, measure, endpoint), count in totals.items():
+        traffic[ALL_TIME, 0, policy, tier][measure] += count
+        for grain in GRAINS:
+            key = grain, minute - minute % grain, policy, tier
+            traffic[key][measure] += count
+            if measure in _ENDPOINT_MEASURES:
+                endpoints[*key, endpoint][measure] += count
+    _increase(TrafficRollup, ("grain", "start", "policy", "tier"), MEASURES, traffic)
+    _increase(EndpointRollup, ("grain", "start", "policy", "tier", "endpoint"), _ENDPOINT_MEASURES, endpoints)
+
+
+def _increase(model: type[Any], names: tuple[str, ...], measures: tuple[str, ...], sums: _Sums) -> None:
+    known = {}
+    for grain in {key[0] for key in sums}:
+        stored = rows(model).filter(grain=grain, policy__in={key[2] for key in sums})
+        for starts in chunks(list({key[1] for key in sums if key[0] == grain})):
+            for values in stored.filter(start__in=starts).values_list(*names, "pk", *measures):
+                known[values[: len(names)]] = values[len(names) :]
+    changed = []
+    for key, counts in sums.items():
+        pk, *before = known.get(key, (None,))
+        counts.update(dict(zip(measures, before, strict=False)))
+        changed.append(model(pk=pk, **dict(zip(names, key, strict=True)), **counts))
+    save_all(model, changed, measures)
