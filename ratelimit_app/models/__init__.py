@@ -1,14 +1,17 @@
 from ratelimit_app.models.changes import ClientChange, Revision
 from ratelimit_app.models.clients import AccessRule, ApiKey, Override, TierAssignment
 from ratelimit_app.models.history import PolicyChange
+from ratelimit_app.models.log import ThrottleLog
 from ratelimit_app.models.overload import Overload
 from ratelimit_app.models.policies import Limit, Policy, Region, Tier
 from ratelimit_app.models.quotas import QuotaCheckpoint
+from ratelimit_app.models.rollups import Dashboard
 
 __all__ = [
     "AccessRule",
     "ApiKey",
     "ClientChange",
+    "Dashboard",
     "Limit",
     "Overload",
     "Override",
@@ -17,6 +20,7 @@ __all__ = [
     "QuotaCheckpoint",
     "Region",
     "Revision",
+    "ThrottleLog",
     "Tier",
     "TierAssignment",
 ]
