@@ -5,6 +5,7 @@ from ratelimit_app.models.log import ThrottleLog
 from ratelimit_app.models.overload import Overload
 from ratelimit_app.models.policies import Limit, Policy, Region, Tier
 from ratelimit_app.models.quotas import QuotaCheckpoint
+from ratelimit_app.models.replay import LogReplay
 from ratelimit_app.models.rollups import Dashboard
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "ClientChange",
     "Dashboard",
     "Limit",
+    "LogReplay",
     "Overload",
     "Override",
     "Policy",
