@@ -414,6 +414,19 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="LogReplay",
+            fields=[],
+            options={
+                "verbose_name": "log replay",
+                "verbose_name_plural": "log replay",
+                "proxy": True,
+                "default_permissions": ("view",),
+                "indexes": [],
+                "constraints": [],
+            },
+            bases=("ratelimit_app.revision",),
+        ),
+        migrations.CreateModel(
             name="Overload",
             fields=[],
             options={
