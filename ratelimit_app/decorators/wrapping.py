@@ -160,6 +160,8 @@ def guarded(view: View, terms: Terms | None = None) -> View:
     chosen: Any = async_wrapper if iscoroutinefunction(view) else wrapper
     update_wrapper(chosen, view)
     setattr(chosen, _GUARD, (guard, chosen.__code__))
+    if terms:
+        chosen.ratelimit_terms = (terms, *getattr(view, "ratelimit_terms", ()))  # for the OpenAPI schema
     if terms and not bound and "ninja" in sys.modules:
         from ninja.decorators import decorate_view
 

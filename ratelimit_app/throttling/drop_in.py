@@ -1,0 +1,204 @@
+"""DRF's own four throttles, counting atomically. DRF's classes still choose the scope, rate and key."""
+
+import math
+import time
+from functools import partial
+from types import BuiltinFunctionType
+from typing import Any, NoReturn
+
+from django.core.exceptions import ImproperlyConfigured
+from django.utils.functional import classproperty
+from rest_framework import throttling
+from rest_framework.request import Request
+from rest_framework.settings import api_settings
+
+from ratelimit_app.core.counting import NEVER, Charge, Rule
+from ratelimit_app.enforcement import drf, live
+from ratelimit_app.enforcement.engine import Engine
+from ratelimit_app.enforcement.pipeline import conclude, decide
+from ratelimit_app.enforcement.planning import build_charge
+from ratelimit_app.enforcement.steps import run
+from ratelimit_app.enforcement.ticket import Ticket
+from ratelimit_app.enforcement.verdicts import refusal_of
+from ratelimit_app.enforcement.view_traits import traits_of
+from ratelimit_app.identity.client import Client
+from ratelimit_app.store.base import HIT, PEEK
+from ratelimit_app.throttling.rules import PREFIX, amount_and_seconds, renamed, rule_of
+
+# The attribute of a view that holds the charges that did not fit, until DRF acts on the refusal.
+_UNFIT = "_ratelimit_unfit"
+_INSTEAD = {
+    "history": "Read wait(), or use a stored policy with free_statuses or count_statuses, or limiter.peek.",
+    "cache": "Counters live in RATELIMIT_APP['STORE']. To empty them in tests, call testing.reset().",
+}
+
+
+class NotKept(ImproperlyConfigured, AttributeError):
+    """Also an AttributeError, so that code which lists a class's members passes over it."""
+
+
+class _Missing:
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, *args: Any) -> NoReturn:
+        raise NotKept(f"The throttles of ratelimit_app have no {self.name}. {_INSTEAD[self.name]}")
+
+    def __set__(self, *args: Any) -> NoReturn:
+        self.__get__()
+
+
+class SimpleRateThrottle(throttling.SimpleRateThrottle):
+    history: Any = _Missing()
+    cache: Any = _Missing()
+    timer = time.time
+    THROTTLE_RATES: Any = classproperty(lambda cls: api_settings.DEFAULT_THROTTLE_RATES)
+
+    _retry = 0  # as a charge's
+    _charge: Charge | None = None
+    _unpaid: tuple[Engine, Any, Any] | None = None
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        for name in _INSTEAD.keys() & vars(cls).keys():
+            vars(SimpleRateThrottle)[name].__get__()
+
+    def parse_rate(self, rate: str | None) -> tuple[int | None, int | None]:
+        return (None, None) if rate is None else amount_and_seconds(rate)
+
+    def get_ident(self, request: Request) -> Any:
+        if api_settings.NUM_PROXIES is not None:
+            return super().get_ident(request)
+        if running := live.running():
+            return running.engine.identity.addresses.client(request.META).subject.partition(":")[2]
+        return request.META.get("REMOTE_ADDR")
+
+    def allow_request(self, request: Request, view: Any) -> bool:
+        engine = live.engine()
+        if engine is None or self.rate is None:
+            return True
+        self.key = self.get_cache_key(request, view)
+        if self.key is None or self.num_requests is None:
+            return True
+        self.now = self.timer()
+        # In DRF it is throttle_success that charges, so an override may decide not to.
+        charges_later = type(self).throttle_success is not SimpleRateThrottle.throttle_success
+        fits = self._ask(engine, request, view, PEEK if charges_later else HIT)
+        self._unpaid = (engine, request, view) if fits and charges_later else None
+        return self.throttle_success() if fits else self.throttle_failure()
+
+    def throttle_success(self) -> bool:
+        unpaid, self._unpaid = self._unpaid, None
+        return unpaid is None or self._ask(*unpaid, HIT) or self.throttle_failure()
+
+    def wait(self) -> float | None:
+        """The seconds until a retry passes, or None if none will."""
+        return None if self._retry == NEVER else self._retry / 1000
+
+    def _ask(self, engine: Engine, request: Any, view: Any, operation: str) -> bool:
+        http = getattr(request, "_request", request)
+        in_view = getattr(view, "request", None) is request and hasattr(view, "throttled")
+        if in_view and request is not http and not hasattr(view, "response"):
+            ticket = drf.join_view(engine, request, view)
+            traits = ticket.view if ticket.view.drf else traits_of(view.__class__, http.method)
+            return traits.exempt or self._ask_in_view(ticket, request, view, operation)
+        # Called by hand: nothing else will end this ticket.
+        ticket = Ticket(engine, Client(engine.identity, engine.snapshot, http), None)
+        self._decide(ticket, operation)
+        if operation == HIT or ticket.refusal:
+            run(conclude(ticket, None))
+        return not self._retry
+
+    def _ask_in_view(self, ticket: Ticket, request: Request, view: Any, operation: str) -> bool:
+        self._retry = 0
+        if ticket.engine.directory.has_rules:
+            ticket.add_pending(())
+            drf.decide_in_view(ticket, request)
+        refused = ticket.refusal
+        if ticket.exempt and not refused:
+            return True
+        if refused is None or refused.status != 403:
+            # Once the request is refused, the others only say how long they would make it wait.
+            charge = self._decide(ticket, PEEK if refused else operation)
+            if ticket.refusal is None:
+                return True
+            if not (refused or self._has_last_word(view)):
+                # A subclass may yet let the request through, which must then leave no trace of a refusal.
+                name = charge.rule.policy.name
+                vars(view).setdefault(_UNFIT, {})[name] = ticket.charges.pop(name)
+                ticket.refusal = None
+        view.throttled = partial(self._refuse, ticket, view)
+        return not (self._retry or (refused and refused.status == 403))
+
+    def _decide(self, ticket: Ticket, operation: str) -> Charge:
+        rule = rule_of(self.__class__, self.scope, self.num_requests, self.duration)
+        if ticket.charges:
+            rule = self._with_free_name(ticket, rule)
+        # A cache key is any text, and may hold a token.
+        charge = self._charge = build_charge(
+            ticket, rule, "drf:" + ticket.engine.identity.digest(self.key), 1
+        )
+        now, ticket.now = ticket.now, self._own_time(ticket)
+        run(decide(ticket, operation=operation, charges=[charge]))
+        self._retry, ticket.now = charge.retry, now
+        return charge
+
+    def _own_time(self, ticket: Ticket) -> int | None:
+        return ticket.now if type(self.timer) is BuiltinFunctionType else math.floor(self.now * 1000 + 0.5)
+
+    def _with_free_name(self, ticket: Ticket, rule: Rule) -> Rule:
+        name, number = rule.policy.name, 1
+        while (held := ticket.charges.get(name)) and (held is not self._charge or held.lines[0].taken):
+            number += 1
+            name = f"{rule.policy.name}.{number}"
+        return rule if number == 1 else renamed(rule, name)
+
+    def _has_last_word(self, view: Any) -> bool:
+        """Whether DRF is sure to refuse the request when this throttle's limit is used up."""
+        own, kind = type(self), type(view)
+        return (
+            own.allow_request in _ASKED_AS_IN_DRF
+            and own.throttle_failure is SimpleRateThrottle.throttle_failure
+            and own.throttle_success is SimpleRateThrottle.throttle_success
+            and own in view.throttle_classes
+            and kind.check_throttles.__module__ == kind.throttled.__module__ == "rest_framework.views"
+        )
+
+    def _refuse(self, ticket: Ticket, view: Any, request: Request, wait: float | None) -> None:
+        """Stands in for the view's `throttled`, which DRF calls with the longest of the throttles' waits."""
+        earlier, unfit = ticket.refusal, vars(view).get(_UNFIT, {})
+        if unfit and not (earlier and earlier.status == 403):
+            ticket.charges.update(unfit)
+            ticket.refusal = refusal_of(ticket)
+        refusal, now = ticket.refusal, ticket.now
+        assert refusal
+        if refusal.status == 429:
+            only_ours = all(name.startswith(PREFIX) for name in ticket.charges)
+            if wait is not None and refusal.retry_after is not None:
+                refusal.retry_after = wait if only_ours else max(wait, refusal.retry_after)
+            if only_ours:
+                ticket.now = self._own_time(ticket)  # what is given back was charged by this clock
+            if not ticket.client.identified:
+                ticket.client.identify()  # for the log
+        if earlier or type(view).throttled.__module__ == "rest_framework.views":
+            drf.raise_refusal(ticket, view, request)
+        type(view).throttled(view, request, wait)
+        # The view's own `throttled` did not raise, so the request goes on.
+        ticket.refusal, ticket.now = None, now
+        for name in unfit:
+            del ticket.charges[name]
+
+
+class AnonRateThrottle(throttling.AnonRateThrottle, SimpleRateThrottle):
+    """Counts requests that are not authenticated, by address, at the rate of the scope `anon`."""
+
+
+class UserRateThrottle(throttling.UserRateThrottle, SimpleRateThrottle):
+    """Counts by user, else by address, at the rate of the scope `user`."""
+
+
+class ScopedRateThrottle(throttling.ScopedRateThrottle, SimpleRateThrottle):
+    """Counts by user, else by address, at the rate of the view's `throttle_scope`."""
+
+
+_ASKED_AS_IN_DRF = (SimpleRateThrottle.allow_request, ScopedRateThrottle.allow_request)
