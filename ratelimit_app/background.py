@@ -50,7 +50,8 @@ def limited(
                     stack.enter_context(slot(policy, *terms, wait=False))
                 except Refused as refused:
                     _defer(function, refused)
-                return function(*args, **kwargs)
+                result: _Result = function(*args, **kwargs)
+            return result
 
         # Celery checks a call's arguments before it queues the task, and does not look through `wraps`.
         run.__signature__ = inspect.signature(function)  # type: ignore[attr-defined]
@@ -72,7 +73,7 @@ def _defer(function: Callable[..., Any], refused: Refused) -> NoReturn:
     jitter = min(_LEAST_JITTER * 2 ** min(deferrals, 16), _MOST_JITTER)
     delay = min(decision.retry_after or 0, _LONGEST_DELAY) + random.uniform(0, jitter)
     again.apply_async(countdown=delay, headers={**headers, _DEFERRALS: deferrals + 1})
-    raise Retry(f"Deferred for {delay:.1f} s. {refused}", when=delay)
+    raise Retry(f"Deferred for {delay:.1f} s. {refused}", when=delay)  # type: ignore[arg-type]
 
 
 def _is_from_a_queue(task: "Task[Any, Any]", function: Callable[..., Any]) -> bool:

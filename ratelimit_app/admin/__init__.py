@@ -2,9 +2,9 @@
 
 from django.contrib import admin
 
-from ratelimit_app.admin import clients, editing
+from ratelimit_app.admin import clients, editing, overload, replay
 
-__all__ = ["clients", "editing", "register_on"]
+__all__ = ["clients", "editing", "overload", "register_on", "replay"]
 
 
 def register_on(site: admin.AdminSite) -> None:

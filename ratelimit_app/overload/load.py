@@ -56,13 +56,7 @@ class Load:
         self._signals = dict(map(self._signal, conf.load_signals))
 
     def share(self, adaptive: Adaptive, tier: str, snapshot: Snapshot) -> float:
-        """Each priority among the named tiers has an equal stretch of the level, in which it shrinks."""
-        if not self.level or tier not in adaptive.tiers:
-            return 1.0
-        stored = {each.name: each.priority for each in snapshot.source.tiers}
-        priorities = sorted({stored.get(name, -math.inf) for name in adaptive.tiers})
-        progress = self.level * len(priorities) - priorities.index(stored.get(tier, -math.inf))
-        return round(1 - _clamped(progress) * (1 - adaptive.floor), 6)
+        return share_at(self.level, adaptive, tier, snapshot) if self.level else 1.0
 
     def observe(self, request: HttpRequest, client: str = "") -> None:
         """Note a request that came from a trusted proxy."""
@@ -117,6 +111,16 @@ class Load:
         if source == CPU:
             return CPU, _Signal(lambda: _within(self._cpu.usage(), *_CPU_RANGE))
         return QUEUE, _Signal(lambda: _within(self._queue.take(process_clock.time()), *_QUEUE_RANGE))
+
+
+def share_at(level: float, adaptive: Adaptive, tier: str, snapshot: Snapshot) -> float:
+    """Each priority among the named tiers has an equal stretch of the level, in which it shrinks."""
+    if tier not in adaptive.tiers:
+        return 1.0
+    stored = {each.name: each.priority for each in snapshot.source.tiers}
+    priorities = sorted({stored.get(name, -math.inf) for name in adaptive.tiers})
+    progress = level * len(priorities) - priorities.index(stored.get(tier, -math.inf))
+    return round(1 - _clamped(progress) * (1 - adaptive.floor), 6)
 
 
 def _ask_project(function: Callable[[], float]) -> float:

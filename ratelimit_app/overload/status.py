@@ -66,11 +66,10 @@ def breakers(engine: "Engine") -> list[BreakerStatus]:
     return sorted(found)
 
 
-def close_breaker(engine: "Engine", policy: str, endpoint: str) -> None:
-    """Close it, and forget its evidence."""
-    _ask(
-        engine, RESET, {name: line for name, line in _suspects(engine).items() if name == (policy, endpoint)}
-    )
+def close_breaker(engine: "Engine", policy: str, endpoint: str) -> bool:
+    """Close it, and forget its evidence. False if no such breaker has seen a recent failure."""
+    named = {name: line for name, line in _suspects(engine).items() if name == (policy, endpoint)}
+    return bool(_ask(engine, RESET, named))
 
 
 def load(engine: "Engine") -> LoadStatus:

@@ -1,0 +1,121 @@
+"""The page for an incident: open breakers, and the load level."""
+
+from datetime import timedelta
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.contrib.admin.models import CHANGE, LogEntry
+from django.contrib.admin.options import get_content_type_for_model
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.template.response import TemplateResponse
+from django.urls import URLPattern, path
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+
+from ratelimit_app.enforcement import live
+from ratelimit_app.enforcement.engine import Engine
+from ratelimit_app.models import Overload
+from ratelimit_app.overload import load, status
+
+_MOST_PROCESSES = 20
+_CAUSES = {
+    load.BY_HAND: gettext_lazy("Set by hand"),
+    load.CPU: gettext_lazy("CPU"),
+    load.QUEUE: gettext_lazy("Time queued before Django"),
+}
+_PERMISSIONS = {
+    "close": "ratelimit_app.close_breaker",
+    "set": "ratelimit_app.set_load_level",
+    "release": "ratelimit_app.set_load_level",
+}
+
+
+class LevelForm(forms.Form):
+    percent = forms.IntegerField(label=gettext_lazy("Level, %"), min_value=0, max_value=100, initial=100)
+    minutes = forms.IntegerField(
+        label=gettext_lazy("For minutes"),
+        min_value=1,
+        max_value=status.LONGEST_ORDER // timedelta(minutes=1),
+        initial=15,
+    )
+
+
+@admin.register(Overload)
+class OverloadAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
+    def get_urls(self) -> list[URLPattern]:
+        return [path("", self.admin_site.admin_view(self.page), name="ratelimit_app_overload_changelist")]
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return any(map(request.user.has_perm, ("ratelimit_app.view_overload", *_PERMISSIONS.values())))
+
+    def get_model_perms(self, request: HttpRequest) -> dict[str, bool]:
+        return {"view": self.has_view_permission(request)}
+
+    def page(self, request: HttpRequest) -> HttpResponse:
+        allowed = {action: request.user.has_perm(name) for action, name in _PERMISSIONS.items()}
+        action = request.POST.get("action")
+        if not (allowed.get(action or "") if request.method == "POST" else self.has_view_permission(request)):
+            raise PermissionDenied
+        form = LevelForm(request.POST if action == "set" else None)
+        context = {"title": _("Overload"), "opts": self.opts, "may": allowed, "form": form}
+        if not (engine := live.engine()):
+            context["trouble"] = _("Rate limiting is switched off by the ENABLED setting.")
+        else:
+            try:
+                if action and (action != "set" or form.is_valid()):
+                    self._record(request, _act(engine, request, form))
+                    return HttpResponseRedirect(request.get_full_path())
+                context |= _state(engine)
+            except status.StoreUnavailable:
+                context["trouble"] = _("Redis does not answer, so nothing here can be seen or changed.")
+        request.current_app = self.admin_site.name
+        context |= self.admin_site.each_context(request)
+        return TemplateResponse(request, "ratelimit_app/admin/overload.html", context)
+
+    def _record(self, request: HttpRequest, deed: str) -> None:
+        messages.success(request, deed)
+        LogEntry.objects.create(
+            user_id=request.user.pk,  # type: ignore[misc]
+            content_type=get_content_type_for_model(self.model),
+            object_repr=deed[:200],
+            action_flag=CHANGE,
+            change_message=deed,
+        )
+
+
+def _act(engine: Engine, request: HttpRequest, form: LevelForm) -> str:
+    """Do what the operator asked, and say what was done."""
+    if request.POST["action"] == "set":
+        order = form.cleaned_data
+        duration = timedelta(minutes=order["minutes"])
+        status.set_level(engine, order["percent"] / 100, duration, request.user.get_username())
+        return _("Set the load level to %(percent)s%% for %(minutes)s min.") % order
+    if request.POST["action"] == "release":
+        status.release_level(engine)
+        return _("Went back to the measured load level.")
+    breaker = {name: request.POST.get(name, "") for name in ("policy", "endpoint")}
+    if not status.close_breaker(engine, **breaker):
+        return _("That breaker was already closed.")
+    return _("Closed the breaker of %(policy)s on /%(endpoint)s.") % breaker
+
+
+def _state(engine: Engine) -> dict[str, Any]:
+    current, snapshot = status.load(engine), engine.snapshot
+    active = [policy.policy for policy in snapshot.policies.values() if policy.active]
+    return {
+        "load": current,
+        "cause": _CAUSES.get(current.cause, current.cause),
+        "processes": [
+            (each, _CAUSES.get(each.cause, each.cause)) for each in current.processes[:_MOST_PROCESSES]
+        ],
+        "shares": [
+            (policy, tier, load.share_at(current.level, policy.adaptive, tier, snapshot))
+            for policy in active
+            if policy.adaptive
+            for tier in policy.adaptive.tiers
+        ],
+        "breakers": status.breakers(engine),
+        "has_breakers": any(policy.breaker for policy in active),
+    }
