@@ -116,7 +116,8 @@ class LineParser:
             target = f"{target}?{query}"
         time = str(fields["time"])
         at, duration = parse_time(time), 0
-        if status := int(_present(fields.get("status")) or 0):
+        code = str(fields.get("status"))[:3]
+        if status := int(code) if code.isdecimal() else 0:
             self.seen.add(STATUS)
         # In whole seconds, all the requests of one second would seem to overlap.
         if self._timed and "." in time and (length := _present(fields.get("duration"))):

@@ -5,7 +5,6 @@ from datetime import datetime
 
 from django.utils.formats import number_format
 from django.utils.translation import gettext as _
-from django.utils.translation import ngettext
 
 from ratelimit_app.core.policy import Mode
 from ratelimit_app.policies.wording import describe_duration
@@ -48,6 +47,8 @@ def summary(report: Report) -> list[str]:
         _("Requests from %(from)s to %(to)s UTC: %(requests)s, of which %(matched)s met a policy."),
         _("%(policies)s would refuse %(denied)s (%(share)s). Clients hit: %(hit)s of %(clients)s."),
     ]
+    if report["skipped"]:
+        sentences.insert(1, _("Lines skipped, as they hold no request: %(skipped)s."))
     if report["delayed"]:
         sentences.append(_("Another %(delayed)s would wait for their turn, and then pass."))
     if any(policy["mode"] == Mode.SHADOW for policy in report["policies"].values()):
@@ -146,19 +147,19 @@ def _suggestions(report: Report) -> Section:
 
 
 def _skipped(report: Report) -> Section:
-    count = report["skipped"]
-    title = ngettext("%(count)s line holds no request", "%(count)s lines hold no request", count)
     rows = [[f"{each['file']}:{each['line']}", each["text"]] for each in report["first_skipped"]]
-    return Section(
-        title % {"count": number(count)}, [_("Line"), _("Start of its text")], rows, text_columns=2
-    )
+    return Section(_("The first skipped lines"), [_("Line"), _("Start of its text")], rows, text_columns=2)
+
+
+def timeline_title(report: Report) -> str:
+    return _("Timeline, in steps of %(step)s") % {"step": describe_duration(report["step_seconds"] * 1000)}
 
 
 def timeline(report: Report) -> Section:
     """With a bar of characters for each step, for where there is no chart."""
-    title = _("Timeline, in steps of %(step)s") % {"step": describe_duration(report["step_seconds"] * 1000)}
     head = [_("From (UTC)"), _("Refused (#) and allowed (.)"), _("Requests"), _("Refused")]
-    section, most = Section(title, head, text_columns=2), max(step["requests"] for step in report["timeline"])
+    section = Section(timeline_title(report), head, text_columns=2)
+    most = max(step["requests"] for step in report["timeline"])
     for step in report["timeline"]:
         requests, denied = step["requests"], step["denied"]
         bar = ("#" * -(-denied * _BAR // most)).ljust(-(-requests * _BAR // most), ".")

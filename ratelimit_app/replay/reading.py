@@ -105,6 +105,7 @@ class Log:
         def took_packed(size: int) -> None:
             nonlocal packed
             packed += size
+            self._check_size(packed)
             if progress:
                 progress(size)
 
@@ -112,9 +113,7 @@ class Log:
             nonlocal unpacked
             unpacked += size
             self._size += size
-            if self._largest is not None and self._size > self._largest:
-                problem = _("The logs hold more than %(size)d MiB. Use the ratelimit_replay command instead.")
-                raise ReplayError(problem % {"size": self._largest // MEBIBYTE})
+            self._check_size(self._size)
             if unpacked > MEBIBYTE + packed * LARGEST_EXPANSION:
                 problem = _("%(file)s unpacks to over %(times)d times its size, so it is not an access log.")
                 raise ReplayError(problem % {"file": name, "times": LARGEST_EXPANSION})
@@ -122,6 +121,11 @@ class Log:
         raw = io.BufferedReader(_Metered(stream, took_packed))
         plain = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
         return io.TextIOWrapper(io.BufferedReader(_Metered(plain, took_unpacked)), "utf-8-sig", "replace")
+
+    def _check_size(self, size: int) -> None:
+        if self._largest is not None and size > self._largest:
+            problem = _("The logs hold more than %(size)d MiB. Use the ratelimit_replay command instead.")
+            raise ReplayError(problem % {"size": self._largest // MEBIBYTE})
 
 
 def expected_form() -> str:

@@ -39,7 +39,7 @@ def parse(text, *wanted):
         '203.0.113.7 - - [2025-01-29T12:00:00Z] "POST /a?b=1" 201 5',
         json.dumps(NGINX | {"request": "POST /a?b=1 HTTP/1.1", "remote_user": ""}),
         json.dumps(NGINX | {"request_method": "POST", "request_uri": "/a?b=1", "args": "b=1"}),
-        json.dumps(NGINX | {"Method": "POST", "URI": "/a", "args": "b=1"}),
+        json.dumps(NGINX | {"Method": "POST", "URI": "/a", "args": "b=1", "status": 201.0}),
         " " + json.dumps({"level": "info", "ts": NOON + 0.0004, "request": CADDY, "status": 201}),
         traefik(
             RequestMethod="POST", RequestPath="/a?b=1", DownstreamStatus=201, time="2025-01-29T12:00:09Z"
