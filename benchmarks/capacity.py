@@ -70,15 +70,15 @@ def data_bytes(client):
 def measure(server, client, limits, requests):
     clients = min(CLIENTS, MOST_CALLS // requests)
 
-    client.flushall()
+    client.execute_command("FLUSHALL", "SYNC")
     packed, before = list(commands(limits, clients, None)) * requests, processor_seconds(client)
     send(server.port, packed)
     seconds = (processor_seconds(client) - before) / len(packed)
 
-    client.flushall()
+    client.execute_command("FLUSHALL", "SYNC")
     send(server.port, list(commands(limits, clients, NOW)) * requests)
     full = data_bytes(client)
-    client.flushall()
+    client.execute_command("FLUSHALL", "SYNC")
     return (
         f"{seconds * 1e6:.1f}",
         f"{round(1 / seconds, -3):,.0f}",

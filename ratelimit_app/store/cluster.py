@@ -58,6 +58,9 @@ class ClusterStore(SharedStore):
         """Whether any shard is. The others go on deciding."""
         return self._topology.unreachable or any(node.failing for node in list(self._topology.nodes.values()))
 
+    def fails_for(self, key: str) -> bool:
+        return self._topology.unreachable or (self._topology.known and not self._is_served(slot_of(key)))
+
     def run(self, call: Call) -> None:
         steps, redirect = self._steps(call), None
         with contextlib.suppress(StopIteration):
@@ -119,6 +122,10 @@ class ClusterStore(SharedStore):
         }
         return self._shards
 
+    def probe(self) -> dict[str, str | None]:
+        self._topology.learn()
+        return {address: node.probe() for address, node in list(self._topology.nodes.items())}
+
     def shard_of(self, key: str) -> str:
         node = self._topology.owners[slot_of(key)]
         return str(node.endpoint) if node else ""
@@ -156,11 +163,9 @@ class _LazyClient:
         if self._client is None:
             options = strict(self._seeds[0].options, BACKGROUND_TIMEOUT)
             del options["host"], options["port"]
+            addresses = [(seed.options["host"], seed.options["port"]) for seed in self._seeds]
             self._client = RedisCluster(
-                startup_nodes=[
-                    ClusterNode(seed.options["host"], seed.options["port"])
-                    for seed in self._seeds  # type: ignore[no-untyped-call]
-                ],
+                startup_nodes=[ClusterNode(*address) for address in addresses],  # type: ignore[no-untyped-call]
                 require_full_coverage=False,
                 dynamic_startup_nodes=False,
                 ssl=self._seeds[0].connection_class is SSLConnection,

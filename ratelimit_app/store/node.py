@@ -103,9 +103,9 @@ class Node:
 
     def _examine(self) -> None:
         suspicion, self._suspicion = self._suspicion, None
-        fault = self._probe()
+        fault = self.probe()
         if fault and not self.failing:
-            fault = self._probe()  # on a new connection, which may reach a new primary
+            fault = self.probe()  # on a new connection, which may reach a new primary
         if self._closed.is_set():
             return
         if fault and not self.failing:
@@ -122,7 +122,7 @@ class Node:
             self._suspicion = None
         self.failing = bool(fault)
 
-    def _probe(self) -> str | None:
+    def probe(self) -> str | None:
         """Return what is wrong. It charges a counter, since a full or read-only Redis still answers PING."""
         try:
             call = Call(self._store, HIT, [Line(_PROBE, self._probe_key(), 1)], self._timeout)

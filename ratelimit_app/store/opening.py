@@ -19,7 +19,7 @@ from ratelimit_app.store.cluster import ClusterStore
 from ratelimit_app.store.endpoint import Endpoint
 from ratelimit_app.store.memory import MemoryStore
 from ratelimit_app.store.redis import RedisStore
-from ratelimit_app.store.sentinel import SentinelStore
+from ratelimit_app.store.sentinel import SentinelEndpoint, SentinelStore
 
 _CLUSTER_SCHEMES = ("redis+cluster://", "rediss+cluster://")
 _WAYS_OUT = (
@@ -55,38 +55,38 @@ def _plan(conf: Conf) -> tuple[Callable[[], Store], str]:
             "RATELIMIT_APP['STORE'] takes a URL only for a Cluster (redis+cluster://host:port,host:port). "
             "Put any other in CACHES, and name its alias."
         )
-    pool, cache_prefix = _cache(conf.store)
-    if isinstance(pool, SentinelConnectionPool):
-        return partial(SentinelStore, pool, conf.store_timeout), cache_prefix
-    return partial(RedisStore, Endpoint.of(pool), conf.store_timeout), cache_prefix
+    endpoint, cache_prefix = _cache(conf.store, conf.store_timeout)
+    if isinstance(endpoint, SentinelEndpoint):
+        return partial(SentinelStore, endpoint, conf.store_timeout), cache_prefix
+    return partial(RedisStore, endpoint, conf.store_timeout), cache_prefix
 
 
-def _cache(alias: str) -> tuple[ConnectionPool, str]:
+def _cache(alias: str, timeout: float) -> tuple[Endpoint, str]:
     problem = f"Rate limits are counted in the cache {alias!r}, which"
     if alias not in settings.CACHES:
         raise ImproperlyConfigured(f"{problem} is not in CACHES. {_WAYS_OUT.format(alias=alias)}")
     try:
         cache = caches.create_connection(alias)
-        pool = primary_pool(cache)
-        if pool and not isinstance(pool, SentinelConnectionPool):
-            Endpoint.of(pool).check()
+        if endpoint := endpoint_of(cache, timeout):
+            endpoint.check()
     except Exception as error:
         raise ImproperlyConfigured(f"{problem} cannot be used: {error}") from error
-    if pool is None:
+    if endpoint is None:
         raise ImproperlyConfigured(f"{problem} is not Redis. {_WAYS_OUT.format(alias=alias)}")
-    return pool, str(cache.key_prefix)
+    return endpoint, str(cache.key_prefix)
 
 
-def primary_pool(cache: Any) -> ConnectionPool | None:
-    """A pool with the options of a cache's first server, if the cache is Redis."""
-    pool = None
+def endpoint_of(cache: Any, timeout: float) -> Endpoint | None:
+    """A cache's first server, if the cache is Redis."""
     if isinstance(cache, RedisCache):
         # Not the cache's own pool: django-redis shares those by URL, whatever the other options say.
         factory, url = cache.client.connection_factory, next(iter(cache.client._server))
         pool = factory.get_connection_pool(factory.make_connection_params(url))
     elif isinstance(cache, DjangoRedisCache):
         pool = cache._cache.get_client(write=True).connection_pool
-    return pool
+    else:
+        return None
+    return SentinelEndpoint(pool, timeout) if isinstance(pool, SentinelConnectionPool) else Endpoint.of(pool)
 
 
 def _seeds(url: str) -> list[Endpoint]:

@@ -18,9 +18,17 @@ _BATCH = 1000
 class SharedStore(Store):
     """Counters that all processes share, on one or more shards."""
 
+    @property
+    @abstractmethod
+    def redis(self) -> Redis: ...
+
     @abstractmethod
     def shards(self) -> dict[str, Redis]:
         """A client for each primary, by its address, for work away from requests."""
+
+    @abstractmethod
+    def probe(self) -> dict[str, str | None]:
+        """Try a decision on each primary, and say what is wrong with it, if anything."""
 
     @abstractmethod
     def shard_of(self, key: str) -> str:
@@ -68,6 +76,9 @@ class RedisStore(SharedStore):
 
     def shards(self) -> dict[str, Redis]:
         return {str(self._node.endpoint): self._client}
+
+    def probe(self) -> dict[str, str | None]:
+        return {str(self._node.endpoint): self._node.probe()}
 
     def shard_of(self, key: str) -> str:
         return str(self._node.endpoint)

@@ -23,7 +23,7 @@ class SentinelEndpoint(Endpoint):
         addresses = [sentinel.connection_pool.connection_kwargs for sentinel in theirs.sentinels]
         self._sentinels: Any = Sentinel(
             [(address["host"], address["port"]) for address in addresses],
-            sentinel_kwargs=strict(theirs.sentinel_kwargs, timeout),
+            sentinel_kwargs=strict(theirs.sentinel_kwargs, max(timeout, LEAST_CONNECT_TIMEOUT)),
         )
         self._service: str = pool.service_name
         self.primary: tuple[str, int] | None = None  # where the connections in use lead
@@ -52,8 +52,8 @@ class SentinelEndpoint(Endpoint):
 
 
 class SentinelStore(RedisStore):
-    def __init__(self, pool: SentinelConnectionPool, timeout: float) -> None:
-        self._endpoint = SentinelEndpoint(pool, max(timeout, LEAST_CONNECT_TIMEOUT))
+    def __init__(self, endpoint: SentinelEndpoint, timeout: float) -> None:
+        self._endpoint = endpoint
         super().__init__(self._endpoint, timeout)
         self._closed = threading.Event()
         repeat(self._follow, _FOLLOW_INTERVAL, self._closed)

@@ -1,0 +1,28 @@
+from collections import Counter
+from typing import Any
+
+from django.core.management.base import BaseCommand, CommandError, CommandParser
+
+from ratelimit_app.operations.doctor.deployment import examine
+from ratelimit_app.operations.doctor.findings import Level
+
+
+class Command(BaseCommand):
+    help = "Check Redis, the policies, proxies and the roll-up of a live deployment, and say what to change."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--strict", action="store_true", help="Exit with an error on a warning too.")
+
+    def handle(self, *, strict: bool, **options: Any) -> None:
+        style = self.style
+        colours = {Level.OK: style.SUCCESS, Level.WARNING: style.WARNING, Level.PROBLEM: style.ERROR}
+        seen: Counter[Level] = Counter()
+        for level, topic, text, advice in examine():
+            seen[level] += 1
+            self.stdout.write(f"{colours[level](f'{level:8}')} {topic:12} {text}")
+            if advice:
+                self.stdout.write(f"{'':21} {advice}")
+        summary = f"Problems: {seen[Level.PROBLEM]}. Warnings: {seen[Level.WARNING]}."
+        if seen[Level.PROBLEM] or (strict and seen[Level.WARNING]):
+            raise CommandError(summary)
+        self.stdout.write(summary)

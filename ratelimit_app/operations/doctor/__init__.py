@@ -1,0 +1,1 @@
+"""Examines a live deployment, and says what to change."""
