@@ -15,7 +15,7 @@ from ratelimit_app.core.validation import InvalidPolicy, parse_policy
 from ratelimit_app.decorators.sites import Site, plain_label, policy_name
 from ratelimit_app.enforcement import live
 from ratelimit_app.enforcement.engine import Engine
-from ratelimit_app.enforcement.http import TICKET, _host
+from ratelimit_app.enforcement.http import TICKET, host_of
 from ratelimit_app.enforcement.planning import checked_cost
 from ratelimit_app.policies.compiled import CompiledPolicy
 from ratelimit_app.policies.matching import Target, ruled_out_by
@@ -105,7 +105,7 @@ def _name_is_taken(compiled: CompiledPolicy, request: HttpRequest) -> bool:
 def _ruled_out(policy: Policy, request: HttpRequest) -> bool:
     if not (policy.methods or policy.exclude_paths or policy.hosts):
         return False
-    host = _host(request) if policy.hosts else ""
+    host = host_of(request) if policy.hosts else ""
     return bool(ruled_out_by(policy, Target(request.method or "", request.path_info, host=host)))
 
 

@@ -40,7 +40,7 @@ class Guard:
 
     def locate(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Site]:
         """Find the request. If it does not come first, the view is a method."""
-        first = args[0] if args else kwargs.get("request")
+        first: Any = args[0] if args else kwargs.get("request")
         if isinstance(first, _REQUESTS):
             return first, self.site
         for request in *args[1:2], kwargs.get("request"), getattr(first, "request", None):

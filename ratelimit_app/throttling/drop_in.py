@@ -51,7 +51,9 @@ class _Missing:
 class SimpleRateThrottle(throttling.SimpleRateThrottle):
     history: Any = _Missing()
     cache: Any = _Missing()
-    timer = time.time
+    timer: Any = time.time
+    num_requests: Any
+    duration: Any
     THROTTLE_RATES: Any = classproperty(lambda cls: api_settings.DEFAULT_THROTTLE_RATES)
 
     _retry = 0  # as a charge's
@@ -131,7 +133,8 @@ class SimpleRateThrottle(throttling.SimpleRateThrottle):
         return not (self._retry or (refused and refused.status == 403))
 
     def _decide(self, ticket: Ticket, operation: str) -> Charge:
-        rule = rule_of(self.__class__, self.scope, self.num_requests, self.duration)
+        kind: type = self.__class__
+        rule = rule_of(kind, self.scope, self.num_requests, self.duration)
         if ticket.charges:
             rule = self._with_free_name(ticket, rule)
         # A cache key is any text, and may hold a token.
