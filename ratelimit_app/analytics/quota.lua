@@ -13,7 +13,7 @@ local now, grace = tonumber(ARGV[1]), 3600000
 if not now then now = redis.call('TIME')[1] * 1000 end
 local saved_end, saved_used, saved_serial = tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[4])
 
-local live_end, used = string.match(redis.call('GET', counter) or '0 0', '(%S+) (%S+)')
+local live_end, used = string.match(redis.call('GET', counter) or '00000000000', '(..........)(.+)')
 local finish = math.max(live_end, saved_end)
 if finish * 1000 <= now then return {0, 0, 0} end
 used = tonumber(live_end) == finish and tonumber(used) or 0
@@ -23,7 +23,7 @@ if serial < saved_serial and saved_end == finish then
   -- After a total loss the counter began again from nothing. After a return to an older copy, or if the
   -- witness may have been evicted, it already holds some of what was saved.
   used = serial == 0 and ARGV[5] == '1' and used + saved_used or math.max(used, saved_used)
-  redis.call('SET', counter, string.format('%.0f %.0f', finish, used), 'PX', lifetime)
+  redis.call('SET', counter, string.format('%010.0f%.0f', finish, used), 'PX', lifetime)
 elseif serial == saved_serial and used == saved_used and finish == saved_end then
   return {finish, used, serial}
 end

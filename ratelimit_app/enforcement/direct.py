@@ -4,18 +4,21 @@ from typing import Any
 
 from django.http import HttpRequest
 
+from ratelimit_app import process
+from ratelimit_app.analytics.quotas import forget_quotas
 from ratelimit_app.core.counting import BAN, RATE, UNREAD, Charge, Line
 from ratelimit_app.enforcement import live
 from ratelimit_app.enforcement.adjusting import adjust
 from ratelimit_app.enforcement.http import TICKET
 from ratelimit_app.enforcement.pipeline import conclude, decide
 from ratelimit_app.enforcement.planning import build_charge, checked_cost, rule_for
-from ratelimit_app.enforcement.steps import Steps
+from ratelimit_app.enforcement.steps import InThread, Steps
 from ratelimit_app.enforcement.ticket import Ticket
 from ratelimit_app.identity.caller import Caller
 from ratelimit_app.identity.client import Client
 from ratelimit_app.policies.counters import build_rule
-from ratelimit_app.store.base import NO_MARK, PEEK, RESET, Call
+from ratelimit_app.policies.reload import isolated_sql
+from ratelimit_app.store.base import NO_MARK, PEEK, RESET, Call, Store
 
 Prepared = tuple[Ticket, Charge]
 
@@ -83,7 +86,17 @@ def reset(ticket: Ticket, charge: Charge) -> Steps:
         engine.leases.drop(line.key)
     yield Call(engine.store, RESET, lines, ticket.timeout, ticket.now)
     yield Call(engine.fallback, RESET, lines, 0, ticket.now)
+    if engine.store.redis:
+        yield InThread(_forget_checkpoints, engine.store, [line.key for line in lines])
     yield from peek(ticket, charge)
+
+
+def _forget_checkpoints(store: Store, keys: list[str]) -> None:
+    try:
+        with isolated_sql():
+            forget_quotas(store, keys)
+    except Exception as error:
+        process.report("database", "Cannot drop the checkpoints of a quota that was reset: %s", error)
 
 
 def charged(request: Any, name: str) -> Prepared | None:
@@ -118,6 +131,6 @@ def _rate_lines(ticket: Ticket, charge: Charge) -> list[Line]:
     engine = ticket.engine
     lines = [line for line in charge.lines if line.counter.kind is RATE]
     for line in lines:
-        line.store = engine.fallback if engine.store.failing else engine.store
+        line.store = engine.fallback if engine.store.fails_for(line.key) else engine.store
         line.mark, line.remaining = NO_MARK, 0
     return lines

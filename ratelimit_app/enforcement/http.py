@@ -37,11 +37,11 @@ def matching(snapshot: Snapshot, request: HttpRequest, view: ViewTraits) -> tupl
         return ()
     route = request.resolver_match
     name = route.view_name if route else ""
-    host = _host(request) if snapshot.by_host else ""
+    host = host_of(request) if snapshot.by_host else ""
     return snapshot.match(request.method or "", request.path_info, name, view.scope, host)
 
 
-def _host(request: HttpRequest) -> str:
+def host_of(request: HttpRequest) -> str:
     try:
         return split_domain_port(request.get_host())[0]
     except DisallowedHost:

@@ -47,7 +47,11 @@ def _parts(view: Any, view_class: Any, method: str) -> list[Any]:
     if method == "head" and not hasattr(view_class, name):
         name = actions.get("get", "get")
     handler = getattr(view_class, name, None)
-    # DRF's @api_view keeps the function that it was given only in a closure.
-    wrapped = getattr(handler, "__qualname__", "").startswith("api_view.")
-    function = inspect.getclosurevars(handler).nonlocals.get("func") if handler and wrapped else None
-    return [view, view_class, getattr(view_class, "dispatch", None), handler, function]
+    parts = [view, view_class, getattr(view_class, "dispatch", None), handler]
+    # DRF's @api_view and django-ninja keep the function that they were given only in a closure.
+    if handler and getattr(handler, "__qualname__", "").startswith("api_view."):
+        parts.append(inspect.getclosurevars(handler).nonlocals.get("func"))
+    if inspect.isfunction(view) and view.__module__ == "ninja.operation":
+        operations = getattr(inspect.getclosurevars(view).nonlocals.get("self"), "operations", ())
+        parts += [operation.view_func for operation in operations if method.upper() in operation.methods]
+    return parts

@@ -47,9 +47,11 @@ def _token() -> str:
     return Revision.objects.using(database()).values_list("token", flat=True).first() or "none"
 
 
-def _journal_end() -> tuple[int, int]:
-    end = ClientChange.objects.using(database()).aggregate(last=Max("pk"), count=Count("pk"))
-    return end["last"] or 0, end["count"]
+def _head() -> str:
+    """Text that changes with every edit."""
+    with isolated_sql():
+        journal = ClientChange.objects.using(database()).aggregate(last=Max("pk"), count=Count("pk"))
+        return f"{_token()} {journal['last']} {journal['count']}"
 
 
 class Watcher:
@@ -75,38 +77,49 @@ class Watcher:
                 overdue = time.monotonic() > self.fresh_until
                 if overdue or self.edits_seen != edits:
                     self._stale |= local_edits.take()
-                    self._refresh(poll=overdue and not edited)
+                    self._refresh(None if edited else _head)
                     self.edits_seen = edits
             finally:
                 self._lock.release()
 
     def poll(self) -> None:
-        """On the background thread."""
+        """On the background thread. Redis is asked outside the lock, which a request may be waiting for."""
         if _is_private():
             return
+        redis, key = None if self._store.failing else self._store.redis, f"{self._store.prefix}revision"
+        shared = None
+        try:
+            shared = redis and redis.get(key)
+        except RedisError:
+            redis = None
         try:
             with self._lock:
-                self._refresh(poll=True, load=not local_edits.uncommitted)
-                if self._stale and local_edits.uncommitted:
-                    # This connection would load the past, as inside a TestCase: leave it to a request.
-                    local_edits.add(())
+                head = self._refresh(shared.decode if isinstance(shared, bytes) else _head, in_request=False)
         finally:
             connections.close_all()
+        if redis and head and not shared:
+            with suppress(RedisError):
+                redis.set(key, head, px=_SHARED_MILLISECONDS)
 
-    def _refresh(self, poll: bool, load: bool = True) -> None:
+    def _refresh(self, read_head: Callable[[], str] | None, in_request: bool = True) -> str:
+        head = ""
         try:
-            if poll and not _is_private():
-                self._look_for_changes()
-            if load and self._stale:
+            if read_head and not _is_private():
+                self._compare(head := read_head())
+            if self._stale and local_edits.uncommitted and not in_request:
+                # This connection would load the past, as inside a TestCase: leave it to a request.
+                local_edits.add(())
+            elif self._stale:
                 with isolated_sql():
                     self._load()
         except Exception as error:
             process.report("database", "Cannot read the rate limits, so the last ones stay: %s", error)
         settled = _is_private() and not self._stale
         self.fresh_until = math.inf if settled else time.monotonic() + _OVERDUE_SECONDS
+        return head
 
-    def _look_for_changes(self) -> None:
-        token, _, journal = self._head().partition(" ")
+    def _compare(self, head: str) -> None:
+        token, _, journal = head.partition(" ")
         if token != self._polled_token and token != self._token:
             self._stale.add(POLICIES)
         self._polled_token = token
@@ -114,18 +127,6 @@ class Watcher:
             with isolated_sql():
                 self._stale |= self._read_journal()
             self._polled_journal = journal
-
-    def _head(self) -> str:
-        redis, key = None if self._store.failing else self._store.redis, f"{self._store.prefix}revision"
-        with suppress(RedisError):
-            if redis and isinstance(shared := redis.get(key), bytes):
-                return shared.decode()
-        with isolated_sql():
-            head = "{} {} {}".format(_token(), *_journal_end())
-        with suppress(RedisError):
-            if redis and not self._store.failing:
-                redis.set(key, head, px=_SHARED_MILLISECONDS)
-        return head
 
     def _read_journal(self) -> set[str]:
         last = max(self._journal, default=0)

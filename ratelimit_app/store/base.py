@@ -102,6 +102,9 @@ class Store(ABC):
     async def arun(self, call: Call) -> None:
         self.run(call)
 
+    def fails_for(self, key: str) -> bool:
+        return self.failing
+
     @property
     def redis(self) -> "Redis | None":
         """A client for work away from requests, with timeouts and no retries. None without Redis."""

@@ -1,4 +1,4 @@
--- The token bucket and the leaky bucket. State: "TIME LEVEL", the units used at that time.
+-- The token bucket and the leaky bucket. State: a time (13 digits), then the level of use at that time.
 -- The level is in units times the period, so each millisecond drains exactly `amount` of it.
 -- A token bucket holds a request only past its capacity; a leaky one until all before it have drained.
 
@@ -10,10 +10,7 @@ local leaky = algorithm == 'leaky_bucket'
 local capacity = leaky and burst + 1 or burst
 
 local level, state = 0, call('GET', key)
-if state then
-  local stored_time, stored_level = match(state, '(%S+) (%S+)')
-  level = max(0, stored_level - max(0, now - stored_time) * amount)
-end
+if state then level = max(0, sub(state, 14) - max(0, now - sub(state, 1, 13)) * amount) end
 
 local until_room = ceil((level + (cost - capacity) * period) / amount)
 local drained_in = ceil(level / amount)
@@ -29,6 +26,6 @@ return retry, wait, capacity - ceil(level / period), now + drained_in, function(
   end
   level = max(0, level + change)
   drained_in = min(ceil(level / amount), 3660 * DAY)
-  call('SET', key, format('%.0f %.0f', now, level), 'PX', max(1, drained_in) + grace)
+  call('SET', key, format('%013.0f%.0f', now, level), 'PX', max(1, drained_in) + grace)
   return capacity - ceil(level / period), now + drained_in, now + drained_in
 end

@@ -1,4 +1,4 @@
--- State: "END USED", the window's end in seconds and the units used in it. A period of 0 is a calendar month.
+-- State: the window's end in seconds (10 digits), then the units used. A period of 0 is a calendar month.
 
 local finish
 if period > 0 then
@@ -16,10 +16,7 @@ else
 end
 
 local used, state = 0, call('GET', key)
-if state then
-  local stored_end, stored_used = match(state, '(%S+) (%S+)')
-  if stored_end * 1000 == finish then used = tonumber(stored_used) end
-end
+if state and sub(state, 1, 10) * 1000 == finish then used = tonumber(sub(state, 11)) end
 
 local retry = 0
 if cost > amount then
@@ -31,7 +28,7 @@ end
 return retry, 0, amount - used, finish, function(units, mark)
   if units > 0 or mark == finish or mark == NO_MARK then
     used = max(0, used + units)
-    call('SET', key, format('%.0f %.0f', finish / 1000, used), 'PX', finish - now + grace)
+    call('SET', key, format('%010.0f%.0f', finish / 1000, used), 'PX', finish - now + grace)
   end
   return amount - used, finish, finish
 end

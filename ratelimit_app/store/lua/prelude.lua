@@ -1,8 +1,11 @@
 -- Shared by every file of the script. Times are whole milliseconds, so the arithmetic is exact.
+--
+-- A counter's numbers are joined without separators: Redis keeps up to 19 digits as one integer, which saves a
+-- sixth of the key's memory.
 
 local call, tonumber = redis.call, tonumber
 local floor, ceil, min, max = math.floor, math.ceil, math.min, math.max
-local format, match = string.format, string.match
+local format, match, sub = string.format, string.match, string.sub
 
 local NEVER, NO_MARK, DAY = -1, -1, 86400000
 

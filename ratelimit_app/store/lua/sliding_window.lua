@@ -1,4 +1,4 @@
--- State: "END CURRENT PREVIOUS", the window's end in seconds and the units used in it and in the one before.
+-- State: the window's end in seconds (10 digits), then the units used in it and in the one before, equally wide.
 -- The previous window weighs as much as the share of the current one that is still to come.
 
 local finish = window_end(period)
@@ -6,12 +6,11 @@ local left = finish - now
 
 local current, previous, state = 0, 0, call('GET', key)
 if state then
-  local stored_end, stored_current, stored_previous = match(state, '(%S+) (%S+) (%S+)')
-  local age = finish - stored_end * 1000
+  local age, middle = finish - sub(state, 1, 10) * 1000, 5 + #state / 2
   if age == 0 then
-    current, previous = tonumber(stored_current), tonumber(stored_previous)
+    current, previous = tonumber(sub(state, 11, middle)), tonumber(sub(state, middle + 1))
   elseif age == period then
-    previous = tonumber(stored_current)
+    previous = tonumber(sub(state, 11, middle))
   end
 end
 
@@ -32,6 +31,7 @@ return retry, 0, amount - current - ceil(previous * left / period), finish, func
   elseif mark == NO_MARK then
     current, previous = max(0, current + units), max(0, previous + min(0, current + units))
   end
-  call('SET', key, format('%.0f %.0f %.0f', finish / 1000, current, previous), 'PX', left + period + grace)
+  local layout = max(current, previous) < 1e4 and '%010.0f%04.0f%04.0f' or '%010.0f%016.0f%016.0f'
+  call('SET', key, format(layout, finish / 1000, min(current, 1e15), previous), 'PX', left + period + grace)
   return amount - current - ceil(previous * left / period), finish, finish
 end
