@@ -1,9 +1,12 @@
 """One field of a request's body, read as the view will read it, and without the view noticing."""
 
 import json
+import shutil
+import tempfile
 import unicodedata
-from collections.abc import Mapping
-from contextlib import suppress
+import weakref
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from django.conf import settings
@@ -32,17 +35,18 @@ def folded(value: Any) -> str:
 def body_field(request: Any, http: HttpRequest, name: str) -> str:
     """Return the folded value, or "" if there is none. `request` is DRF's, or else `http` itself."""
     process.about_to_block()
-    # Once it is in memory, parsing no longer uses the body up. An upload is left to stream to disk.
-    with suppress(Exception):
-        if int(http.META.get("CONTENT_LENGTH") or 0) <= settings.FILE_UPLOAD_MAX_MEMORY_SIZE:
-            http.body  # noqa: B018
-    if request is not http:
-        data = _parsed(request, "data", "_load_data_and_files", ("_data", "_files", "_full_data"))
-        # In `data`, a file of the same name hides a form's field.
-        return _field(request.POST if isinstance(data, QueryDict) else None, name) or _field(data, name)
+    with _left_readable(http):
+        if request is http:
+            data = _parsed(http, "POST", "_load_post_and_files", ("_post", "_files"))
+        else:
+            data = _parsed(request, "data", "_load_data_and_files", ("_data", "_files", "_full_data"))
+            if isinstance(data, QueryDict):
+                data = request.POST or data  # in `data`, a file of the same name hides a form's field
+            elif data:
+                return _field(data, name)
 
-    # A plain view may read JSON whatever the content type says, so both readings count.
-    readings = {_field(_parsed(http, "POST", "_load_post_and_files", ("_post", "_files")), name)}
+    # A view may read JSON whatever the content type says, so both readings count.
+    readings = {_field(data, name)}
     with suppress(Exception):
         readings.add(_field(json.loads(http.body), name))
     if http.method != "POST" and http.content_type == _FORM:
@@ -50,6 +54,27 @@ def body_field(request: Any, http: HttpRequest, name: str) -> str:
             readings.add(_field(QueryDict(http.body), name))
     readings.discard("")
     return AMBIGUOUS if len(readings) > 1 else min(readings, default="")
+
+
+@contextmanager
+def _left_readable(http: Any) -> Iterator[None]:
+    """Parsing uses the stream up. So a small body is kept in memory, and a large upload in a file."""
+    kept = None
+    with suppress(Exception):  # the view meets the same error, if it looks
+        if int(http.META.get("CONTENT_LENGTH") or 0) <= settings.FILE_UPLOAD_MAX_MEMORY_SIZE:
+            http.body  # noqa: B018
+        elif http.content_type == "multipart/form-data" and not http._read_started:
+            if not http._stream.seekable():
+                file = tempfile.TemporaryFile(dir=settings.FILE_UPLOAD_TEMP_DIR)  # noqa: SIM115
+                weakref.finalize(http, file.close)
+                shutil.copyfileobj(http._stream, file)
+                file.seek(0)
+                http._stream = file
+            kept = http._stream
+    yield
+    if kept and not kept.closed:
+        kept.seek(0)
+        http._read_started = False
 
 
 def _field(data: Any, name: str) -> str:

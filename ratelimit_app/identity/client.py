@@ -143,8 +143,11 @@ class Client:
 
     def _profiles(self) -> list[Profile]:
         """Most specific first."""
-        names = self.api_key and self.api_key.subject, self.user, self.organization, self.application
-        return [self.context.directory.profile(name) for name in names if name]
+        names: tuple[str, ...] = self.user, self.organization, self.application
+        if key := self.api_key:
+            # A key answers for its owner, whoever else is signed in.
+            names = key.subject, key.owner, *names, key.organization
+        return [self.context.directory.profile(name) for name in dict.fromkeys(names) if name]
 
     def _assigned_tier(self, name: str) -> str:
         profile = self.context.directory.profile(name)
@@ -163,14 +166,15 @@ class Client:
             and self._is_tier(tier)
         ):
             return tier, "api_key"
-        if self.user and (tier := self._assigned_tier(self.user)):
+        user = (key and key.owner) or self.user
+        if user and (tier := self._assigned_tier(user)):
             return tier, "user"
         if self.organization and (tier := self._assigned_tier(self.organization)):
             return tier, "organization"
         if self.application and (tier := self._assigned_tier(self.application)):
             return tier, "application"
-        if self.user and snapshot.group_tiers:
-            groups = directory.groups(self.user)
+        if user and snapshot.group_tiers:
+            groups = directory.groups(user)
             for members, tier in snapshot.group_tiers:
                 if not members.isdisjoint(groups):
                     return tier, "group"

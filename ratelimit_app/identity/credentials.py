@@ -104,7 +104,7 @@ def token_text(auth: Any) -> str:
     """What tells one authenticated token from another, or "". It may be secret."""
     if auth is None or isinstance(auth, str):
         return auth or ""
-    if isinstance(auth, KeyRecord):
+    if isinstance(auth, KeyRecord | ApiKey):
         return auth.subject
     if isinstance(auth, bool) or hasattr(auth, "is_authenticated"):
         return ""

@@ -43,7 +43,7 @@ class CountryReader:
             return ""
         try:
             record = self._database.get(ip) or {}
-            return str((record.get("country") or record.get("registered_country") or {}).get("iso_code", ""))
+            return str(record.get("country", {}).get("iso_code", ""))
         except Exception as error:
             process.report("geoip", "Cannot read a country from GEOIP_DATABASE: %s", error)
             return ""

@@ -1,0 +1,86 @@
+"""What knowing the client adds, beside a baseline that does the same authentication without the limiter."""
+
+import ipaddress
+
+from django.contrib.auth.models import User
+from rest_framework_simplejwt.authentication import JWTStatelessUserAuthentication
+from rest_framework_simplejwt.tokens import AccessToken
+
+from benchmarks.harness import ours
+from benchmarks.harness.endpoints import (
+    NEW_CLIENT,
+    DRFView,
+    Endpoint,
+    LimitedEndpoint,
+    unique_name,
+)
+from benchmarks.harness.tables import print_table
+from benchmarks.harness.timing import CLIENTS, FIRST_ADDRESS, measure
+from ratelimit_app.models import AccessRule, ApiKey, TierAssignment
+from ratelimit_app.throttling import PolicyThrottle
+
+RATE = "200/min"
+ROWS = 100_000
+NETWORKS = 10_000
+ADDRESSES = [*(str(FIRST_ADDRESS + number) for number in range(CLIENTS)), NEW_CLIENT]
+
+
+def make_clients():
+    """Return a JWT and an API key for each address, among ROWS keys and tier assignments."""
+    ours.import_policies(tiers=[{"name": "free", "default": True}, {"name": "pro"}])
+    users = User.objects.bulk_create(User(username=address) for address in ADDRESSES)
+    TierAssignment.objects.bulk_create(TierAssignment(subject=f"user:{n}", tier="pro") for n in range(ROWS))
+    rows = [ApiKey(name=address, tier="pro") for address in ADDRESSES]
+    keys = {row.name: {"HTTP_X_API_KEY": row.generate()} for row in rows}
+    rows += [ApiKey(name="idle", prefix=f"{n:012}", digest="0" * 64) for n in range(ROWS - len(rows))]
+    ApiKey.objects.bulk_create(rows)
+    tokens = {user.username: {"HTTP_AUTHORIZATION": f"Bearer {AccessToken.for_user(user)}"} for user in users}
+    return tokens, keys
+
+
+def identified(name, headers, **attributes):
+    """Only the tier `pro` gets more than one request, so a client that is not recognised fails the run."""
+    slug = unique_name()
+    limits = [{"rate": RATE, "tier": "pro"}, {"rate": "1/day"}]
+    ours.import_policies({"name": slug, "paths": [f"/{slug}/"], "limits": limits})
+    baseline = Endpoint(f"{name}, no limiter", DRFView.as_view(**attributes), headers=headers.get)
+    view = DRFView.as_view(throttle_classes=[PolicyThrottle], **attributes)
+    return LimitedEndpoint(name, view, [RATE], slug=slug, headers=headers.get, baseline=baseline)
+
+
+def block_networks(count):
+    """Of 17 sizes, and none holds a client of ours."""
+    networks = (ipaddress.ip_network((0x20000000 + (n << 16), 16 + n % 17)) for n in range(count))
+    AccessRule.objects.all().delete()
+    AccessRule.objects.bulk_create(AccessRule(subject=f"net:{network}") for network in networks)
+
+
+def print_overheads(title, cases):
+    rows = [
+        [
+            case.name,
+            f"{case.total:.1f}",
+            f"{case.overhead:.1f}",
+            f"{case.overhead / cases[0].overhead - 1:+.0%}",
+        ]
+        for case in cases
+    ]
+    print_table(title, ["Client", "Request, µs", "Overhead, µs", "Over an address"], rows)
+
+
+def run(redis):
+    tokens, keys = make_clients()
+    cases = [
+        ours.throttle([RATE], name="An address"),
+        identified("A JWT user with a tier", tokens, authentication_classes=[JWTStatelessUserAuthentication]),
+        identified("An API key with a tier", keys),
+    ]
+    measure(cases)
+    print_overheads(f"`PolicyThrottle`, with {ROWS:,} keys and tier assignments stored", cases)
+
+    rows = []
+    for count in 0, 17, NETWORKS:
+        block_networks(count)
+        measure([case := ours.throttle([RATE])], rounds=40)
+        rows.append([f"{count:,}", f"{case.overhead:.1f}"])
+    print_table("An address that no rule blocks", ["Blocked networks", "Overhead, µs"], rows)

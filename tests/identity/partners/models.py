@@ -1,0 +1,5 @@
+from rest_framework_api_key.models import AbstractAPIKey
+
+
+class PartnerKey(AbstractAPIKey):
+    pass
