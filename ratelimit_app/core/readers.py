@@ -140,7 +140,7 @@ def path(value: Any) -> str:
     given = text(value)
     if not given.startswith(("/", "*")):
         raise ValueError(f"{shown(given)} must start with a slash, like /api/*. Only * is special.")
-    if re.search(r"<.*>|\{.*\}|\(.*[+*|].*\)|\[.*\][+*]|\\[dw]|/\.[*+]$|\$$", given):
+    if re.search(r"[<{|\\]|\][+*]|[+*]\)|/\.[*+]$|\$$", given):
         raise ValueError(f"{shown(given)} looks like a URL pattern. Write * for the parts that vary.")
     if "?" in given:
         raise ValueError(f"{shown(given)} holds a query string, which is never matched. Leave it out.")

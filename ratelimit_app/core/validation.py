@@ -169,19 +169,21 @@ def parse_policy(mapping: Any, *, keys: Collection[str] = ()) -> Policy:
 
 
 def _check_rows(policy: Policy) -> None:
-    audiences: dict[tuple[str, str], list[tuple[int, Limit]]] = {}
+    audiences: dict[tuple[str, str], dict[object, int]] = {}
     for row, limit in enumerate(policy.limits, 1):
         if limit.lease and (policy.free_statuses or policy.count_statuses):
             cause = (
                 "A lease is paid ahead, so it cannot go with free_statuses or count_statuses. Leave one out."
             )
             raise InvalidPolicy(cause, "lease", row=row)
-        together = audiences.setdefault((limit.tier, limit.region), [])
-        for other_row, other in together:
-            if clash := _clash(limit, other):
-                cause = f"Limit {other_row} applies to the same clients, and {clash}."
-                raise InvalidPolicy(cause, "concurrent" if limit.concurrent else "rate", row=row)
-        together.append((row, limit))
+        together = audiences.setdefault((limit.tier, limit.region), {})
+        slot = limit.algorithm, limit.rate and limit.rate.period
+        # Only the row in the same slot can clash, or the first if either of the two is unlimited.
+        other_row = together.get(slot) or next(iter(together.values()), 0)
+        if other_row and (clash := _clash(limit, policy.limits[other_row - 1])):
+            cause = f"Limit {other_row} applies to the same clients, and {clash}."
+            raise InvalidPolicy(cause, "concurrent" if limit.concurrent else "rate", row=row)
+        together[slot] = row
 
 
 def _clash(one: Limit, other: Limit) -> str:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from django.db import transaction
 from django.db.models import F
 from django.utils.translation import gettext as _
+from tqdm import tqdm
 
 from ratelimit_app import models
 from ratelimit_app.core.validation import InvalidPolicy
@@ -49,7 +50,7 @@ def mark(kind: str, name: str) -> str:
     return f" {kind}:{name} "
 
 
-def write(edit: Edit, state: Mappings) -> None:
+def write(edit: Edit, state: Mappings, *, progress: bool = False) -> None:
     """Apply an edit inside `recording`, whose `state` it is given, or raise InvalidPolicy."""
     differences = edit.differences()
     for kind, name, before, _after in differences:
@@ -58,7 +59,7 @@ def write(edit: Edit, state: Mappings) -> None:
     edit.check(state)
     using = database()
     # Policies first, so that they no longer name the tiers and regions that go.
-    for kind, name, _before, after in reversed(differences):
+    for kind, name, _before, after in tqdm(differences[::-1], disable=not progress, delay=1, leave=False):
         rows = MODELS[kind].objects.using(using).filter(name=name)
         if after is None:
             rows.delete()

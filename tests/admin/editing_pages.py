@@ -65,9 +65,11 @@ class Page(HTMLParser):
             self.values[name] = ""
         elif tag == "option" and "selected" in given:
             self.values[self._open] = given["value"]
+        elif kind in ("checkbox", "radio"):
+            if "checked" in given:
+                self.values[name] = given.get("value", "on")
         elif tag == "input" and name and kind not in ("submit", "file"):
-            if kind not in ("checkbox", "radio") or "checked" in given:
-                self.values[name] = given.get("value", "on" if kind == "checkbox" else "")
+            self.values[name] = given.get("value", "")
 
     def handle_data(self, data):
         if self.lasttag == "textarea" and self._open:

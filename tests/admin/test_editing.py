@@ -4,7 +4,10 @@ from django.contrib.auth.models import Group
 from django.urls import path
 
 from ratelimit_app.admin import register_on
+from ratelimit_app.analytics.tables import now
+from ratelimit_app.core.duration import HOUR
 from ratelimit_app.models import Limit, Policy, PolicyChange, Region, Tier, TierAssignment
+from ratelimit_app.models.rollups import TrafficRollup
 from tests.admin.editing_pages import PLANS, Page, act, edit, load, policy_url, staff, stored, url, words
 
 
@@ -147,6 +150,12 @@ def test_the_preview_follows_an_unsaved_form_and_saves_nothing(admin_client):
 def test_the_list_says_what_each_policy_does(admin_client):
     text = words(admin_client.get(url("policy_changelist")))
     assert "api Enforce Requests to /api/*, counted per client. anonymous 2 per minute" in text
+
+
+def test_the_list_shows_the_last_days_traffic(admin_client):
+    hour = {"grain": HOUR, "start": now() - HOUR, "policy": "api", "tier": "free"}
+    TrafficRollup.objects.create(**hour, requests=12_345, refused=1200)
+    assert "12,345 requests 1,200 over the limit" in words(admin_client.get(url("policy_changelist")))
 
 
 def test_a_broken_policy_is_flagged_and_can_be_repaired(admin_client):

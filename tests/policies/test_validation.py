@@ -121,6 +121,8 @@ def test_a_bad_limit_names_its_row_its_field_and_the_fix(row, field, fix):
         ({"breaker": {"error_ratio": float("nan")}}, "breaker.error_ratio", "like 0.5"),
         ({"adaptive": {"floor": 0.5}}, "adaptive.tiers", "missing"),
         ({"limits": ["5/min", "10/60s"]}, "rate", "same period and algorithm"),
+        ({"limits": ["1/s", "5/min", "1/day", "9/min"]}, "rate", "Limit 2 applies"),
+        ({"limits": ["unlimited", "5/min"]}, "rate", "stand alone"),
         ({"limits": ["5/min", "unlimited"]}, "rate", "stand alone"),
         ({"limits": [{"concurrent": 1}, {"concurrent": 2}]}, "concurrent", "concurrent too"),
         ({"limits": [{"rate": "500/s", "lease": True}], "count_statuses": 401}, "lease", "Leave one out"),
@@ -139,7 +141,7 @@ def test_rows_for_different_clients_may_share_a_period():
 
 
 def test_the_anonymous_tier_cannot_be_defined():
-    with pytest.raises(InvalidPolicy, match="Tier 'Anonymous', field 'name': .* built in"):
+    with pytest.raises(InvalidPolicy, match=r"Tier 'Anonymous', field 'name': .* built in"):
         parse_tier({"name": "Anonymous"})
 
 

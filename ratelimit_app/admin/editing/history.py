@@ -57,7 +57,7 @@ class PolicyChangeAdmin(EditingAdmin):
         return super().get_queryset(request).using(database())
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
-        return super().changelist_view(request, {"title": _("Change history"), **(extra_context or {})})
+        return super().changelist_view(request, {"title": _("Policy changes"), **(extra_context or {})})
 
     @admin.display(description=_("How"))
     def how(self, change: PolicyChange) -> str:

@@ -19,6 +19,7 @@ from ratelimit_app.admin.editing import preview
 from ratelimit_app.admin.editing.importing import ImportExportAdmin
 from ratelimit_app.admin.editing.policy_forms import LimitForm, LimitFormSet, PolicyForm
 from ratelimit_app.admin.editing.recorded import TEMPLATES, RecordedAdmin
+from ratelimit_app.analytics.queries import last_day_traffic
 from ratelimit_app.core.policy import Mode
 from ratelimit_app.core.readers import LONGEST_NAME
 from ratelimit_app.core.validation import InvalidPolicy
@@ -129,7 +130,7 @@ class PolicyAdmin(ImportExportAdmin, RecordedAdmin):
 
     def get_changelist_instance(self, request: HttpRequest) -> Any:
         changelist = super().get_changelist_instance(request)
-        tiers, traffic = read_tiers(database()), {}
+        tiers, traffic = read_tiers(database()), last_day_traffic()
         for row in changelist.result_list:
             row.tiers, row.last_day = tiers, traffic.get(row.name, (0, 0))
         return changelist
@@ -156,7 +157,7 @@ class PolicyAdmin(ImportExportAdmin, RecordedAdmin):
     @admin.display(description=_("Last 24 hours"))
     def traffic(self, row: Any) -> str:
         requests, refused = row.last_day
-        context = {"requests": requests, "refused": refused, "shadow": row.mode == Mode.SHADOW}
+        context = {"requests": requests, "refused": refused}
         return render_to_string(TEMPLATES + "traffic.html", context)
 
     def _switch(self, request: HttpRequest, rows: Any, mode: Mode) -> None:

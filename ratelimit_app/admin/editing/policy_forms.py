@@ -33,7 +33,7 @@ _KEY_PARTS = {
 }
 _BREAKER = to_mapping(values.Breaker(), defaults=True)
 _EXAMPLE_BAN = (
-    Part("after", _("After this many refusals"), "20"),
+    Part("after", _("After (refusals)"), "20"),
     Part("within", _("Within"), "10m"),
     Part("duration", _("Duration"), "1h"),
 )
@@ -93,13 +93,14 @@ class PolicyForm(RecordedForm):
 
     class Meta:
         widgets = {
-            "description": forms.Textarea({"rows": 1, "class": "rl-prose"}),
+            "name": forms.TextInput(
+                {"class": "vTextField", "placeholder": _("like api or login-by-address")}
+            ),
+            "description": forms.Textarea({"rows": 1}),
             "mode": forms.RadioSelect({"class": "rl-choices rl-across"}),
         }
         help_texts = {
-            "name": _(
-                "Like api or login-by-address. Code and clients see it, so it cannot be changed later."
-            ),
+            "name": _("Code and clients know the policy by this, so it is fixed once saved."),
             "mode": _("Shadow counts and logs but refuses nobody, so you can watch a limit before it bites."),
             "cost": _("The units that one request takes."),
             "hide_headers": _("Send only Retry-After, and do not name or publish this policy. For logins."),

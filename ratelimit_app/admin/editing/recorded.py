@@ -151,7 +151,7 @@ class RecordedAdmin(EditingAdmin):
         self, request: HttpRequest, form: Any, formsets: Any, add: bool = False
     ) -> Any:
         """Django's own log only says that there was an edit. The change history has the difference."""
-        return [{"added": {}}] if add else _("See the change history.")
+        return [{"added": {}}] if add else _("See the policy changes.")
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
         if not request.POST.get("post"):

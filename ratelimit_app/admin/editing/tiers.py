@@ -33,7 +33,7 @@ class TierForm(RecordedForm):
     class Meta:
         help_texts = {
             "name": _NAME_HELP,
-            "default": _("The tier of signed-in clients that have no other. The rest are in “anonymous”."),
+            "default": _("For signed-in clients with no other tier. Those not signed in are “anonymous”."),
             "priority": _("A user in the groups of several tiers gets the one with the highest priority."),
         }
 

@@ -44,7 +44,7 @@ class Command(BaseCommand):
             else:
                 note = Path(file).name if file and file != "-" else "starter" if starter else ""
                 with history.recording(_author(), PolicyChange.Source.IMPORT, note) as state:
-                    history.write(edit := plan(state), state)
+                    history.write(edit := plan(state), state, progress=sys.stderr.isatty())
         except InvalidPolicy as error:
             raise CommandError(f"{error}\nNothing was changed.") from None
         except DatabaseError as error:
