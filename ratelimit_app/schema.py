@@ -1,6 +1,6 @@
 """Describes limited operations in drf-spectacular's OpenAPI schema."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -14,8 +14,11 @@ from ratelimit_app.conf import get_conf
 from ratelimit_app.core.policy import OnStoreFailure, Policy
 from ratelimit_app.enforcement import live
 from ratelimit_app.enforcement.cors import header_names
-from ratelimit_app.enforcement.view_traits import traits_of
-from ratelimit_app.views.publishing import HEADER_MEANINGS, published
+from ratelimit_app.enforcement.view_traits import _parts, traits_of
+from ratelimit_app.policies.matching import Target, ruled_out_by
+from ratelimit_app.policies.snapshot import Snapshot
+from ratelimit_app.throttling import ScopedRateThrottle, SimpleRateThrottle
+from ratelimit_app.views.publishing import HEADER_MEANINGS, is_published
 from ratelimit_app.views.routes import Route, api_routes
 
 
@@ -26,23 +29,45 @@ class AutoSchema(openapi.AutoSchema):
         self, path: str, path_regex: str, path_prefix: str, method: str, registry: ComponentRegistry
     ) -> dict[str, Any] | None:
         operation = super().get_operation(path, path_regex, path_prefix, method, registry)
-        if operation and (policies := self._published_policies()):
-            self._add_limits(operation["responses"], policies)
+        if operation and (engine := live.engine()):
+            self._add_limits(operation["responses"], self._published_policies(engine.snapshot))
         return operation
 
-    def _published_policies(self) -> list[Policy]:
-        engine = live.engine()
+    def _published_policies(self, snapshot: Snapshot) -> list[Policy]:
+        if not snapshot.loaded:
+            warn("The rate limit policies cannot be read from the database, so their 429s are missing.")
         route = _routes(get_resolver(get_urlconf())).get(self.path_regex)
-        traits = traits_of(route.view if route else type(self.view), self.method)
-        if engine is None or traits.exempt:
-            return []
-        if not engine.snapshot.loaded:
-            warn("The rate limit policies cannot be read from the database, so the schema has no 429s.")
-        matched = engine.snapshot.match(self.method, self.path, route.name if route else "", traits.scope)
-        return [each.policy for each in published(matched)]
+        view: Any
+        view, name = (route.view, route.name) if route else (type(self.view), "")
+        traits = traits_of(view, self.method)
+        policies = list(self._named_by_decorators(view, snapshot))
+        if not traits.exempt:
+            policies += [each.policy for each in snapshot.match(self.method, self.path, name, traits.scope)]
+        return list(filter(is_published, policies))
+
+    def _named_by_decorators(self, view: Any, snapshot: Snapshot) -> Iterator[Policy]:
+        target = Target(self.method, self.path)
+        for part in _parts(view, type(self.view), self.method.lower()):
+            for terms in getattr(part, "ratelimit_terms", ()):
+                if ruled_out_by(terms.written, target):
+                    continue
+                stored = snapshot.policies.get(terms.written.name)
+                if terms.written.limits:
+                    yield terms.written
+                elif stored and not ruled_out_by(stored.policy, target):
+                    yield stored.policy
+
+    def _has_rate_throttle(self) -> bool:
+        for throttle in self.view.get_throttles():
+            if isinstance(throttle, ScopedRateThrottle):
+                if throttle.THROTTLE_RATES.get(getattr(self.view, throttle.scope_attr, "")):
+                    return True
+            elif isinstance(throttle, SimpleRateThrottle) and getattr(throttle, "rate", None):
+                return True
+        return False
 
     def _add_limits(self, responses: dict[str, Any], policies: Sequence[Policy]) -> None:
-        if any(policy.limits for policy in policies):
+        if any(policy.limits for policy in policies) or self._has_rate_throttle():
             responses.setdefault("429", self._refusal(_("A rate limit has been reached.")))
             *figures, retry_after = header_names(get_conf().headers)
             for status, response in responses.items():
@@ -56,7 +81,7 @@ class AutoSchema(openapi.AutoSchema):
 
     def _refusal(self, description: str) -> dict[str, Any]:
         name = "RateLimitRefusal"
-        body = ResolvedComponent(name, ResolvedComponent.SCHEMA, schema=_refusal_schema(), object=name)
+        body = ResolvedComponent(name, ResolvedComponent.SCHEMA, _refusal_schema(), name)  # type: ignore[no-untyped-call]
         self.registry.register_on_missing(body)
         return {"description": description, "content": {"application/json": {"schema": body.ref}}}
 

@@ -29,8 +29,12 @@ HEADER_MEANINGS = {
 }
 
 
+def is_published(policy: Policy) -> bool:
+    return policy.mode is Mode.ENFORCE and not policy.hide_headers
+
+
 def published(policies: Iterable[CompiledPolicy]) -> list[CompiledPolicy]:
-    return [each for each in policies if each.policy.mode is Mode.ENFORCE and not each.policy.hide_headers]
+    return [each for each in policies if is_published(each.policy)]
 
 
 def about_policy(policy: Policy) -> dict[str, Any]:

@@ -1,0 +1,3 @@
+from tests.enforcement.scene import installed, scene
+
+__all__ = ["installed", "scene"]
