@@ -103,7 +103,7 @@ def _figures(report: Report) -> list[tuple[Any, str, str]]:
         (_("Clients hit"), report["clients_denied"], report["clients"]),
     ]
     if difference := report.get("difference"):
-        counts.append((_("Refused only by the draft"), difference["newly_denied"], report["requests"]))
+        counts.append((_("Newly refused"), difference["newly_denied"], report["requests"]))
     return [
         (label, layout.number(part), layout.share(part, whole) if whole else "")
         for label, part, whole in counts

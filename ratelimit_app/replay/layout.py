@@ -53,6 +53,9 @@ def summary(report: Report) -> list[str]:
         sentences.append(_("Another %(delayed)s would wait for their turn, and then pass."))
     if any(policy["mode"] == Mode.SHADOW for policy in report["policies"].values()):
         sentences.append(_("Shadow policies are replayed as if they were enforced."))
+    if proxy := report["likely_proxy"]:
+        figures["proxy"] = proxy
+        sentences.append(_("Most requests come from %(proxy)s. If it is a proxy, log its clients instead."))
     return [sentence % figures for sentence in sentences]
 
 

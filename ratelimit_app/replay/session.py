@@ -87,6 +87,7 @@ class Replay:
         describe = report.Describer(log.fields, self._tier, steps, requests)
         result = {"source": "draft" if self._is_draft else "stored", **report.of_log(log, span, steps)}
         result |= describe.simulation(main, {} if self._is_draft else self._invalid)
+        result["likely_proxy"] = main.likely_proxy() or None
         if stored:
             result["stored"] = describe.simulation(stored, self._invalid)
             result["difference"] = report.difference(result, result["stored"], newly_denied, newly_allowed)

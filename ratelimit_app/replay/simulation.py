@@ -8,10 +8,12 @@ from itertools import count
 from ratelimit_app.conf import Conf, get_conf
 from ratelimit_app.core.clock import Clock
 from ratelimit_app.core.policy import ANONYMOUS, PolicySet
+from ratelimit_app.core.subject import split_subject
 from ratelimit_app.enforcement.engine import Engine
 from ratelimit_app.enforcement.pipeline import conclude, decide
 from ratelimit_app.enforcement.steps import run
 from ratelimit_app.enforcement.ticket import Ticket
+from ratelimit_app.identity.address import UNKNOWN, AddressReader
 from ratelimit_app.identity.context import IdentityContext
 from ratelimit_app.identity.directory import Directory
 from ratelimit_app.policies.counters import SLOT_LIFETIME
@@ -86,6 +88,17 @@ class Simulation:
         tally.denied += 1
         self.denied[step] += 1
         return client.name
+
+    def likely_proxy(self) -> str:
+        """The client that made most of the requests, if it has a private or a trusted proxy's address."""
+        name = max(self.clients, key=lambda name: self.clients[name].requests, default="")
+        if not name or 2 * self.clients[name].requests <= sum(
+            each.requests for each in self.clients.values()
+        ):
+            return ""
+        address = AddressReader(get_conf()).parse(split_subject(name)[1].partition("/")[0])
+        private = address.ip and not address.ip.is_global
+        return name if name == UNKNOWN.subject or address.trusted or private else ""
 
     def _answer(self, ticket: Ticket, request: LoggedRequest) -> None:
         if not request.duration:

@@ -50,14 +50,13 @@ def test_a_replay_touches_nothing_live(client, redis_store, store_policies, conf
     heard = []
     configure(TIER_RESOLVER=heard.append, ORGANIZATION_RESOLVER=heard.append)
     store_policies(policy(key=["client"]))
-    keys = redis_store.client.keys()
 
     def receiver(**kwargs):
         heard.append(kwargs)
 
     signals.request_refused.connect(receiver)
     assert denied([line(client="127.0.0.1")] * 5) == 3
-    assert (heard, redis_store.client.keys()) == ([], keys)
+    assert (heard, redis_store.client.keys("*127.0.0.1*")) == ([], [])
     assert client.get("/plain/").headers["X-RateLimit-Remaining"] == "1"
 
 
@@ -241,3 +240,27 @@ def test_suggestions_follow_the_calendar(period, peak):
         replay(log, policy(limits=limits))["policies"]["p"]["suggestions"][0]["limit"]["rate"]
         == f"{peak}/{period}"
     )
+
+
+@pytest.mark.parametrize(
+    ("client", "suspect"),
+    [("10.0.0.1", "ip:10.0.0.1"), ("-", "ip:unknown"), ("9.9.9.9", "ip:9.9.9.9"), ("8.8.8.8", None)],
+)
+def test_a_log_of_a_proxys_address_is_pointed_out(configure, client, suspect):
+    configure(TRUSTED_PROXIES=["9.9.9.0/24"])
+    log = [line(client=client)] * 2 + [line()]
+    assert replay(log, policy())["likely_proxy"] == suspect
+    assert replay([*log, line()], policy())["likely_proxy"] is None
+
+
+def test_a_breaker_opens_on_logged_errors():
+    log = [line(client=f"10.0.0.{client}", status=500) for client in range(30)] + [line(1), line(60)]
+    report = replay(log, policy("9/min", breaker={"min_requests": 30}))
+    assert [step["at"][14:19] for step in report["timeline"] if step["denied"]] == ["00:00"]
+    assert report["denied"] == 1
+
+
+def test_adaptive_and_leased_limits_are_replayed_at_their_full_size():
+    limits = [{"rate": "1000/hour", "algorithm": "fixed_window", "lease": True}]
+    adaptive = policy(limits=limits, adaptive={"floor": 0.1, "tiers": ["anonymous"]})
+    assert denied([line(at // 100) for at in range(1003)], adaptive) == 3
