@@ -10,7 +10,7 @@ import time
 import django
 
 from demo_project import state
-from scripts.processes import ROOT, RedisServer, Server, find_program, free_port, is_free
+from scripts.processes import ROOT, Process, RedisServer, Server, find_program, free_port, is_free
 
 DEFAULT_PORT = 8000
 
@@ -21,6 +21,7 @@ The demo is running. Ctrl-C stops it.
   Admin   {url}/admin/
   Login   admin / {password}
   Store   {store}
+  Charts  {url}/admin/ratelimit_app/dashboard/
 
 Anonymous clients get 10 requests a minute, so the last of these are refused with 429:
 
@@ -45,6 +46,9 @@ def main():
         # The memory store counts in each process, so it gets only one.
         web = stack.enter_context(gunicorn(options.port, workers=options.workers if redis else 1))
         children = [web]
+        if redis:
+            children.append(stack.enter_context(celery()))
+        start_traffic(stack, options.port, options.traffic)
 
         store = f"a private Redis on port {redis.port}" if redis else "memory (redis-server is not installed)"
         print(WELCOME.format(url=web.url, store=store, **vars(credentials)), flush=True)
@@ -55,6 +59,7 @@ def parse_arguments():
     parser = argparse.ArgumentParser(prog="demo", description="Serve the demo on loopback.")
     parser.add_argument("--port", type=int, help=f"default: {DEFAULT_PORT}, or any free port if it is taken")
     parser.add_argument("--workers", type=int, default=2, help="gunicorn's processes (default: 2)")
+    parser.add_argument("--traffic", type=int, default=600, help="seconds of made-up traffic (default: 600)")
     options = parser.parse_args()
     if options.workers < 1:
         parser.error("--workers must be at least 1")
@@ -103,6 +108,20 @@ def gunicorn(port, workers):
     command += [f"--workers={workers}", "--threads=8", "--preload", "--graceful-timeout=3"]
     command += ["--no-control-socket", "--log-level=warning"]
     return Server(command, port=port, cwd=ROOT)
+
+
+def celery():
+    command = [sys.executable, "-m", "celery", "--app=demo_project.celery", "--quiet", "worker", "--beat"]
+    command += ["--concurrency=1", "--without-gossip", "--without-heartbeat", "--without-mingle"]
+    worker = Process(command, cwd=ROOT)
+    worker.command.append(f"--schedule={worker.folder / 'beat'}")
+    return worker
+
+
+def start_traffic(stack, port, seconds):
+    from demo_project import traffic  # needs Django to be set up
+
+    stack.enter_context(traffic.running(port, seconds))
 
 
 def watch(children):

@@ -123,7 +123,7 @@ class Tally:
         self._totals[minute * MINUTE, policy, storable(tier, LONGEST_NAME), measure, endpoint] += count
 
     def close(self, disguise: Callable[[str], str] | None) -> tuple[Totals, str]:
-        """The totals and the details. With a `disguise` for clients, paths are left out: they name people too."""
+        """The totals and the details. A `disguise` for clients leaves out paths, which name people too."""
         requests: dict[tuple[Any, ...], int] = {}
         visits, listed = [], 0
         for key, visit in self._visits.items():

@@ -5,8 +5,10 @@ from django.db.models import Sum
 from ratelimit_app.analytics.privacy import stored_names
 from ratelimit_app.analytics.tables import now
 from ratelimit_app.core.duration import DAY, HOUR
+from ratelimit_app.core.policy import ANONYMOUS
 from ratelimit_app.models.log import ThrottleLog
-from ratelimit_app.models.rollups import ALL_POLICIES, TrafficRollup
+from ratelimit_app.models.policies import Policy, Tier
+from ratelimit_app.models.rollups import ALL_POLICIES, ALL_TIME, TrafficRollup
 
 
 def last_day_traffic() -> dict[str, tuple[int, int]]:
@@ -21,3 +23,11 @@ def recent_refusals(subject: str, limit: int = 20) -> list[ThrottleLog]:
     # One query for each name can stop early in the index, where one for both would sort all their rows.
     found = [row for name in stored_names(subject) for row in ThrottleLog.objects.filter(client=name)[:limit]]
     return sorted(found, key=lambda row: (row.at, row.pk), reverse=True)[:limit]
+
+
+def choices() -> tuple[list[str], list[str]]:
+    """The names of the policies and of the tiers that are stored, or have ever been counted."""
+    counted = list(TrafficRollup.objects.filter(grain=ALL_TIME).values_list("policy", "tier"))
+    policies = {*Policy.objects.values_list("name", flat=True), *(policy for policy, _ in counted)}
+    tiers = {ANONYMOUS, *Tier.objects.values_list("name", flat=True), *(tier for _, tier in counted)}
+    return sorted(policies - {ALL_POLICIES}), sorted(tiers - {""})

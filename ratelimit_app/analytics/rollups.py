@@ -51,8 +51,8 @@ def _read(details: list[str]) -> tuple[list[Visit], list[Refusal]]:
     visits, refusals = [], []
     for text in details:
         _, visit_rows, refusal_rows = json.loads(text)
-        for client, tier, policies, *numbers in visit_rows:
-            policies = [storable(policy, LONGEST_NAME) for policy in policies]
+        for client, tier, names, *numbers in visit_rows:
+            policies = [storable(name, LONGEST_NAME) for name in names]
             visits.append(
                 Visit(storable(client, LONGEST_SUBJECT), storable(tier, LONGEST_NAME), policies, *numbers)
             )

@@ -1,4 +1,4 @@
-"""How much of its limit each client uses. A client counts once a period, by its peak, however much it sends."""
+"""How much of its limit each client uses. A client counts once in each period, by its peak."""
 
 from bisect import bisect_left
 from collections import defaultdict

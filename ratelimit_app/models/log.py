@@ -8,7 +8,7 @@ LONGEST_PATH = 250
 
 
 class ThrottleLog(models.Model):
-    """A refusal by one policy, or `count` alike within a second. No foreign keys: it outlives what it names."""
+    """A refusal by one policy, or `count` alike within a second. It outlives what it names."""
 
     class Outcome(models.TextChoices):
         LIMITED = "limited", _("Over the limit")

@@ -1,0 +1,99 @@
+"""The dashboard's health line: a badge for each thing watched, with advice where it needs some."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from django.utils.translation import gettext as _
+
+from ratelimit_app.admin.charts import exact
+from ratelimit_app.analytics.health import Health, health
+from ratelimit_app.enforcement import live
+from ratelimit_app.overload import status
+
+
+class Sign(NamedTuple):
+    tone: str
+    label: str
+    advice: str = ""
+
+
+def health_line() -> list[Sign]:
+    state = health()
+    return [_store(state), *_records(state), *_set_up(state), *(() if state.store == "down" else _overload())]
+
+
+def _store(state: Health) -> Sign:
+    return {
+        "ok": Sign("ok", _("Redis answers")),
+        "memory": Sign("quiet", _("Memory store: each process counts alone")),
+        "off": Sign("warn", _("Limiting is off"), _("The ENABLED setting is False.")),
+        "recovered": Sign(
+            "warn", _("Redis is back"), _("A process went without it in the last 15 minutes. See its log.")
+        ),
+        "down": Sign(
+            "bad", _("Redis is down"), _("Each policy is doing what it is set to do when the store fails.")
+        ),
+    }[state.store]
+
+
+def _records(state: Health) -> Iterator[Sign]:
+    if state.rollup_late:
+        yield Sign(
+            "bad",
+            _("Roll-up is %s min behind") % exact((state.rollup_lag or 0) // 60),
+            _(
+                "Start a Celery worker and beat with this app's schedule, or run ratelimit_aggregate from cron."
+            ),
+        )
+    elif state.rollup_lag is not None:
+        yield Sign("ok", _("Roll-up lag: %s s") % state.rollup_lag)
+    if state.lost:
+        advice = _("Redis or the roll-up was down for long in the last day, so totals are too low.")
+        yield Sign("bad", _("Requests not counted: %s") % exact(state.lost), advice)
+    if state.unlisted:
+        advice = _("In the last day, too many to name or log one by one. Totals include them.")
+        yield Sign("warn", _("Requests without detail: %s") % exact(state.unlisted), advice)
+    if not (state.lost or state.unlisted):
+        yield Sign("ok", _("Nothing dropped"))
+
+
+def _set_up(state: Health) -> Iterator[Sign]:
+    if state.proxy_trouble:
+        advice = _("Forwarded addresses are ignored, so clients may share one limit. Check TRUSTED_PROXIES.")
+        yield Sign("bad", _("Proxy not trusted"), advice)
+    else:
+        yield Sign("ok", _("No proxy trouble"))
+    if state.missing_policies:
+        advice = _("Code names them, but they are not stored, so those requests are not limited.")
+        yield Sign("bad", _("Missing policies: %s") % ", ".join(state.missing_policies), advice)
+    others = sorted(
+        name for name in state.troubles if name.partition(":")[0] not in ("proxy", "missing", "store")
+    )
+    if others:
+        yield Sign(
+            "warn", _("Errors: %s") % ", ".join(others), _("The ratelimit_app logger has the details.")
+        )
+
+
+def _overload() -> Iterator[Sign]:
+    if engine := live.engine():
+        with suppress(status.StoreUnavailable):
+            for breaker in status.breakers(engine):
+                names = {"policy": breaker.policy, "endpoint": breaker.endpoint}
+                label = _("Breaker open: %(endpoint)s (%(policy)s)") % names
+                advice = (
+                    _("In shadow mode, so nothing is refused.")
+                    if breaker.shadow
+                    else _("Its view is failing.")
+                )
+                yield Sign("warn" if breaker.shadow else "bad", label, advice)
+            load = status.load(engine)
+            if load.level:
+                label = _("Load: %(percent)d%% (%(cause)s)") % {
+                    "percent": 100 * load.level,
+                    "cause": load.cause,
+                }
+                yield Sign("warn", label, _("Adaptive policies have lowered their limits."))
+            elif engine.snapshot.adaptive:
+                yield Sign("ok", _("Load is normal"))

@@ -1,0 +1,84 @@
+"""Deletes records, in small batches that hold no lock for long."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django.db.models import Max, QuerySet
+
+from ratelimit_app.analytics import standouts
+from ratelimit_app.analytics.aggregation import aggregate
+from ratelimit_app.analytics.privacy import stored_names
+from ratelimit_app.analytics.tables import (
+    PRUNED,
+    TROUBLE,
+    as_datetime,
+    delete_all,
+    now,
+    rows,
+    save_all,
+    sole_writer,
+)
+from ratelimit_app.conf import get_conf
+from ratelimit_app.core.duration import DAY, HOUR, MINUTE
+from ratelimit_app.models.log import ThrottleLog
+from ratelimit_app.models.rollups import (
+    ClientRollup,
+    EndpointRollup,
+    Receipt,
+    Sighting,
+    TrafficRollup,
+    UsageRollup,
+    Wait,
+)
+
+BATCH = 900
+_DAYS_KEPT = {MINUTE: 1, HOUR: 15}
+# By number, not age: a part that a killed worker left in Redis may be taken up weeks later.
+_RECEIPTS_KEPT = 10_000
+
+
+def prune(progress: Callable[[int], object] = int) -> int:
+    """Apply the retention settings, and return how many rows went."""
+    conf, today = get_conf(), now()
+    old: list[QuerySet[Any]] = [
+        rows(ThrottleLog).filter(at__lt=as_datetime(today - conf.log_retention_days * DAY)).order_by("at"),
+        rows(Sighting).filter(name__startswith=TROUBLE, at__lt=today - DAY),
+        rows(Receipt).filter(
+            pk__lt=rows(Receipt).aggregate(last=Max("pk", default=0))["last"] - _RECEIPTS_KEPT
+        ),
+    ]
+    for model in TrafficRollup, EndpointRollup, UsageRollup, ClientRollup:
+        # What names a client is kept no longer than the log.
+        days = min(conf.rollup_retention_days, conf.log_retention_days if model is ClientRollup else 10**6)
+        for grain in MINUTE, HOUR, DAY:
+            kept = min(days, _DAYS_KEPT.get(grain, days)) * DAY
+            old.append(rows(model).filter(grain=grain, start__lte=today - kept - grain))
+    deleted = sum(_delete(each, progress) for each in old)
+
+    last = rows(Sighting).filter(name=PRUNED).values_list("at", flat=True).first() or 0
+    standouts.trim(last, today)
+    with sole_writer():
+        for grain in HOUR, DAY:
+            closed = rows(UsageRollup).filter(grain=grain, start__lt=today - 2 * grain)
+            closed.exclude(sample={}).update(sample={})
+        save_all(Sighting, [Sighting(PRUNED, today)], ["at"])
+    return deleted
+
+
+def erase(subject: str) -> int:
+    """Delete every record that names a client, such as `user:42`, and return how many. Totals stay."""
+    aggregate()  # or what is still on its way would bring the client back
+    names = stored_names(subject)
+    deleted = _delete(rows(ThrottleLog).filter(client__in=names).order_by())
+    with sole_writer():
+        return deleted + sum(_delete(rows(model).filter(client__in=names)) for model in (ClientRollup, Wait))
+
+
+def _delete(doomed: QuerySet[Any], progress: Callable[[int], object] = int) -> int:
+    deleted = 0
+    # Keys first, since MySQL takes no LIMIT in a subquery and PostgreSQL none in a DELETE.
+    while keys := list(doomed.values_list("pk", flat=True)[:BATCH]):
+        delete_all(doomed.model, keys)
+        deleted += len(keys)
+        progress(len(keys))
+    return deleted

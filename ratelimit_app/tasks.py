@@ -1,0 +1,25 @@
+"""Celery tasks. Each is safe to repeat, to kill, and to run beside itself."""
+
+from typing import Any
+
+from celery import shared_task
+from celery.signals import worker_process_shutdown
+
+from ratelimit_app.analytics import aggregation, pruning
+from ratelimit_app.enforcement import live
+
+
+@shared_task(ignore_result=True)
+def aggregate() -> int:
+    return aggregation.aggregate()
+
+
+@shared_task(ignore_result=True)
+def prune() -> int:
+    return pruning.prune()
+
+
+@worker_process_shutdown.connect
+def _send_last_counts(**kwargs: Any) -> None:
+    """A prefork child leaves without running `atexit`."""
+    live.stop()
