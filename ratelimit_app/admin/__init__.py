@@ -2,9 +2,9 @@
 
 from django.contrib import admin
 
-from ratelimit_app.admin import clients, editing, overload, replay
+from ratelimit_app.admin import clients, dashboard, editing, log, overload, replay
 
-__all__ = ["clients", "editing", "overload", "register_on", "replay"]
+__all__ = ["clients", "dashboard", "editing", "log", "overload", "register_on", "replay"]
 
 
 def register_on(site: admin.AdminSite) -> None:
