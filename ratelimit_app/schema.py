@@ -14,7 +14,7 @@ from ratelimit_app.conf import get_conf
 from ratelimit_app.core.policy import OnStoreFailure, Policy
 from ratelimit_app.enforcement import live
 from ratelimit_app.enforcement.cors import header_names
-from ratelimit_app.enforcement.view_traits import _parts, traits_of
+from ratelimit_app.enforcement.view_traits import decorated_parts, traits_of
 from ratelimit_app.policies.matching import Target, ruled_out_by
 from ratelimit_app.policies.snapshot import Snapshot
 from ratelimit_app.throttling import ScopedRateThrottle, SimpleRateThrottle
@@ -47,7 +47,7 @@ class AutoSchema(openapi.AutoSchema):
 
     def _named_by_decorators(self, view: Any, snapshot: Snapshot) -> Iterator[Policy]:
         target = Target(self.method, self.path)
-        for part in _parts(view, type(self.view), self.method.lower()):
+        for part in decorated_parts(view, type(self.view), self.method.lower()):
             for terms in getattr(part, "ratelimit_terms", ()):
                 if ruled_out_by(terms.written, target):
                     continue

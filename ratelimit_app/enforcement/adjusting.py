@@ -1,6 +1,7 @@
 """Changes to what a request was charged: give-backs, late charges, freed slots and breaker reports."""
 
 from ratelimit_app.core.counting import BREAKER, RATE, SLOTS, UNREAD, Charge, Line
+from ratelimit_app.core.policy import Algorithm, Policy
 from ratelimit_app.enforcement.steps import Steps
 from ratelimit_app.enforcement.ticket import Ticket
 from ratelimit_app.store.base import ADJUST, ADMITTED, Call
@@ -42,12 +43,23 @@ def _rate_change(charge: Charge, line: Line, status: int | None, cancelled: bool
     # A wrong password counts even if another policy then turns the answer into a 429.
     # Otherwise, guessing would be free for anyone who is over that other limit.
     policy = charge.rule.policy
-    if status and policy.count_statuses:
-        counts = listed(status, policy.count_statuses) and line.remaining != UNREAD and not charge.retry
-        return charge.cost - line.taken if counts else 0
-    if status and policy.free_statuses:
-        return -line.taken if listed(status, policy.free_statuses) else 0
-    return -line.taken if cancelled else 0
+    if status and (policy.count_statuses or policy.free_statuses):
+        admitted = line.remaining != UNREAD and not charge.retry
+        return owed(line, charge.cost if admitted and counts(policy, status) else 0)
+    return owed(line, 0) if cancelled else 0
+
+
+def owed(line: Line, cost: int) -> int:
+    """The units that bring what a line took to this cost."""
+    if line.counter.limit and line.counter.limit.algorithm is Algorithm.SLIDING_LOG:
+        cost = min(cost, line.counter.size)  # a log keeps no more than that of one request
+    return cost - line.taken
+
+
+def counts(policy: Policy, status: int) -> bool:
+    if policy.count_statuses:
+        return listed(status, policy.count_statuses)
+    return not listed(status, policy.free_statuses)
 
 
 def listed(status: int, statuses: tuple[str, ...]) -> bool:

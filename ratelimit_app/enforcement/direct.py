@@ -8,7 +8,7 @@ from ratelimit_app import process
 from ratelimit_app.analytics.quotas import forget_quotas
 from ratelimit_app.core.counting import BAN, RATE, UNREAD, Charge, Line
 from ratelimit_app.enforcement import live
-from ratelimit_app.enforcement.adjusting import adjust
+from ratelimit_app.enforcement.adjusting import adjust, counts, owed
 from ratelimit_app.enforcement.http import TICKET
 from ratelimit_app.enforcement.pipeline import conclude, decide
 from ratelimit_app.enforcement.planning import build_charge, checked_cost, rule_for
@@ -119,11 +119,13 @@ def charged(request: Any, name: str) -> Prepared | None:
 
 def settle(ticket: Ticket, charge: Charge, cost: int) -> Steps:
     charge.cost = cost
+    policy = charge.rule.policy
     # Until its request is answered, a policy that counts by status does not know whether to charge.
-    if ticket.refusal or charge.retry or (charge.rule.policy.count_statuses and not ticket.finished):
+    undecided = policy.count_statuses and not ticket.finished
+    if ticket.refusal or charge.retry or undecided or (ticket.status and not counts(policy, ticket.status)):
         return
     lines = [line for line in charge.lines if line.counter.kind is RATE and line.remaining != UNREAD]
-    yield from adjust(ticket, [(line, cost - line.taken) for line in lines if cost != line.taken])
+    yield from adjust(ticket, [(line, units) for line in lines if (units := owed(line, cost))])
 
 
 def _rate_lines(ticket: Ticket, charge: Charge) -> list[Line]:

@@ -75,6 +75,7 @@ def conclude(ticket: Ticket, status: int | None, keep_slots: bool = False) -> St
         yield from decide(ticket)
         ticket.refused_late = ticket.refusal is not None
 
+    ticket.status = status
     engine, client, refusal = ticket.engine, ticket.client, ticket.refusal
     http, route = client.http, client.http.resolver_match
     if ticket.follows_up and status and status >= 500:

@@ -20,6 +20,7 @@ class Ticket:
     exempt = False
     follows_up = False
     finished = False
+    status: int | None = None  # the view's, once it has answered
     longest_wait: int | None = None  # milliseconds, where not the policies' and the settings' own
     waited = 0
     at = 0  # the store's time at the last answer

@@ -34,13 +34,15 @@ def traits_of(view: Any, method: str, app_name: str = "", url_name: str | None =
     return ViewTraits(
         drf,
         scope if drf and isinstance(scope, str) else "",
-        exempt=any(getattr(part, EXEMPT, False) for part in _parts(view, view_class, method.lower())),
+        exempt=any(
+            getattr(part, EXEMPT, False) for part in decorated_parts(view, view_class, method.lower())
+        ),
         for_operators=in_admin and (page.startswith("ratelimit_app_") or page in _ADMIN_ENTRANCE),
         unseen=getattr(view, "ratelimit_unseen", False),
     )
 
 
-def _parts(view: Any, view_class: Any, method: str) -> list[Any]:
+def decorated_parts(view: Any, view_class: Any, method: str) -> list[Any]:
     """Everything that a decorator may have been put on."""
     actions = getattr(view, "actions", None) or {}
     name = actions.get(method, method)

@@ -17,8 +17,10 @@ local drained_in = ceil(level / amount)
 local wait = max(0, leaky and drained_in or until_room)
 local retry = max(0, wait - min(span, tonumber(ARGV[3])), leaky and until_room or 0)
 if cost > capacity then retry = NEVER end
+-- A queue may have places left that are too long a wait away.
+local remaining = min(capacity - ceil(level / period), retry > 0 and cost - 1 or capacity)
 
-return retry, wait, capacity - ceil(level / period), now + drained_in, function(units, mark)
+return retry, wait, remaining, now + drained_in, function(units, mark)
   local change = units * period
   if units < 0 and mark ~= NO_MARK then
     -- The mark is when the charge would have drained by itself, and what has drained is not given back twice.
