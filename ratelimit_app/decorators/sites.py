@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from inspect import isclass, ismethod
-from itertools import count
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -19,16 +18,17 @@ from ratelimit_app.core.readers import LONGEST_NAME
 _HASH_BYTES = 4
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Site:
     label: str  # for people
     path: str  # for telling views apart
     ambiguous: bool = False  # other views may have the same path, so its URL must tell it from them
     drf: bool = False
     async_dispatch: bool = False
+    number: int = 0  # among the ambiguous sites of its path that are in use, for requests that came by no URL
 
 
-# Ambiguous sites in use, by path and number. Only a request that came by no URL needs the number.
+# Held weakly, so that a view which is decorated anew for each request gets the same number again.
 _numbered: WeakValueDictionary[tuple[str, int], Site] = WeakValueDictionary()
 
 
@@ -67,10 +67,8 @@ def site_of_method(owner: type, method: str) -> Site:
 
 def policy_name(site: Site, callback: Any, urlconf: Any, terms: str) -> str:
     """`callback` is what the request's URL led to. The dots keep the name from any stored policy's."""
-    place: object = ""
-    if site.ambiguous and callback is None:
-        place = next(number for (_, number), other in list(_numbered.items()) if other is site)
-    elif site.ambiguous:
+    place: object = site.number
+    if site.ambiguous and callback is not None:
         # One view may have several URLs: a client must not get a counter for each language or format.
         with translation.override(None):
             place = next(_routes_to(callback, get_resolver(urlconf).url_patterns), "")
@@ -97,8 +95,8 @@ def _is_drf(view_class: Any) -> bool:
 
 
 def _numbered_if_ambiguous(site: Site) -> Site:
-    if site.ambiguous:
-        next(number for number in count() if _numbered.setdefault((site.path, number), site) is site)
+    while site.ambiguous and _numbered.setdefault((site.path, site.number), site) is not site:
+        site.number += 1
     return site
 
 

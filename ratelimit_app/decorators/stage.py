@@ -46,7 +46,7 @@ def revise(ticket: Ticket, policies: list[tuple[CompiledPolicy, Cost]]) -> Steps
 
 def _outdated(ticket: Ticket, policies: list[tuple[CompiledPolicy, Cost]]) -> set[str]:
     client = ticket.client
-    if again := client.request is client.http and _signed_in_by_view(client.http):
+    if again := client.identified and not ticket.view.drf and _signed_in_by_view(client.http):
         client.identify()
     return {
         policy.name

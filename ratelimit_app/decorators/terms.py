@@ -72,7 +72,7 @@ class Inline(Terms):
         # Not the amounts, so that usage survives a change of them.
         periods = sorted({limit.rate.period for limit in policy.limits if limit.rate})
         self._terms = ascii((policy.key, periods, () if self._group else sorted(policy.methods)))
-        self._compiled: Bounded[tuple[Site, Any, int], CompiledPolicy] = Bounded(4096)
+        self._compiled: Bounded[tuple[str, str, Any, int], CompiledPolicy] = Bounded(4096)
 
     def policy_for(self, engine: Engine, request: HttpRequest, site: Site) -> CompiledPolicy | None:
         if self.written.methods and _ruled_out(self.written, request):
@@ -81,7 +81,8 @@ class Inline(Terms):
         callback = request.resolver_match.func if site.ambiguous and request.resolver_match else None
         namesakes = 0
         while True:
-            if (compiled := self._compiled.get(cached := (site, callback, namesakes))) is None:
+            cached = site.label, site.path, callback or site.number, namesakes
+            if (compiled := self._compiled.get(cached)) is None:
                 name = policy_name(
                     site, callback, getattr(request, "urlconf", None), f"{self._terms} {namesakes}"
                 )

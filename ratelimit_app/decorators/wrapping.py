@@ -114,13 +114,15 @@ class Guard:
 def _decide(ticket: Ticket, site: Site, added: list[Any]) -> Steps:
     if ticket.charges or ticket.client.identified:
         yield from stage.revise(ticket, added)
-    # In front of DRF's dispatch nobody is authenticated yet: the view decides once someone is.
-    if added and not (site.drf or ticket.refusal):
+    if site.drf:
+        # In front of DRF's dispatch nobody is authenticated yet: the view decides once someone is.
+        ticket.client.identified = False
+    elif added and not ticket.refusal:
         yield from decide(ticket)
 
 
 def _decide_in_drf(ticket: Ticket, request: Request, added: list[Any]) -> None:
-    if ticket.charges:
+    if ticket.charges or ticket.client.identified:
         run(stage.revise(ticket, added))
     drf.decide_in_view(ticket, request)
     view: Any = request.parser_context and request.parser_context.get("view")

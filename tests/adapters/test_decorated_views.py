@@ -6,6 +6,7 @@ import pytest
 from asgiref.sync import async_to_sync
 from django.contrib.auth.decorators import login_not_required
 from django.core.exceptions import BadRequest, PermissionDenied
+from django.core.management import call_command
 from django.http import Http404, HttpResponse, StreamingHttpResponse
 from django.test import AsyncClient
 from django.utils.decorators import method_decorator
@@ -21,6 +22,8 @@ from rest_framework.views import APIView
 
 from ratelimit_app import limiter
 from ratelimit_app.decorators import ratelimit, ratelimit_exempt
+from ratelimit_app.enforcement import live
+from ratelimit_app.models import Policy
 
 pytestmark = pytest.mark.django_db
 
@@ -101,6 +104,17 @@ def test_a_drf_client_is_the_one_that_drf_authenticates(kind, either_way, serve,
     serve(page=DRF[kind](ratelimit(rate="1/min")))
     assert statuses("/page/", 2, **bearer("ann")) == [200, 429]
     assert statuses("/page/", 2, **bearer("bob")) == [200, 429]
+
+
+@pytest.mark.parametrize("kind", ["drf class", "drf method"])
+def test_a_drf_view_behind_a_plain_one_still_counts_drfs_client(kind, policies, serve, statuses, bearer):
+    def front(request):
+        return inner(request)
+
+    policies("policies: [{name: all, paths: [/*], limits: [100/min]}]")
+    inner = DRF[kind](ratelimit(rate="1/min"))
+    serve(page=front)
+    assert statuses("/page/", 2, **bearer("ann")) + statuses("/page/", 1, **bearer("bob")) == [200, 429, 200]
 
 
 def own_handler(error, context):
@@ -200,6 +214,21 @@ def test_an_unknown_policy_raises_in_tests(serve, client):
         client.get("/page/")
 
 
+def test_an_unknown_policy_is_logged_in_production_and_the_request_passes(serve, statuses, caplog):
+    live.pin(None)
+    serve(page=ratelimit("missing")(hello))
+    assert statuses("/page/", 1) == [200]
+    assert "no policy named 'missing'" in caplog.text
+
+
+def test_an_async_view_loads_its_policy_and_asks_its_cost_off_the_event_loop(either_way, serve, tmp_path):
+    live.pin(None)
+    (tmp_path / "p.yaml").write_text("{version: 1, policies: [{name: p, paths: [/*], limits: [4/min]}]}")
+    call_command("ratelimit_import", tmp_path / "p.yaml")
+    serve(page=ratelimit("p", cost=lambda request: 1 + Policy.objects.count())(hello_async))
+    assert [async_to_sync(AsyncClient().get)("/page/").status_code for _ in range(3)] == [200, 200, 429]
+
+
 def test_a_refusal_gives_back_what_the_middleware_took(policies, serve, statuses):
     policies("policies: [{name: all, paths: [/*], key: [ip], limits: [10/min]}]")
     serve(page=ratelimit(rate="1/min")(hello))
@@ -250,8 +279,6 @@ def test_a_slot_is_held_until_a_stream_closes(either_way, serve, client):
 
 
 def test_a_cancelled_view_frees_its_slot(rf):
-    from ratelimit_app.enforcement import live
-
     @ratelimit(concurrent=1, key="ip")
     async def view(request):
         if request.GET:

@@ -10,7 +10,7 @@ from rest_framework.exceptions import APIException
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from ratelimit_app import limiter
+from ratelimit_app import limiter, signals
 from ratelimit_app.decorators import ratelimit_exempt
 from ratelimit_app.throttling import (
     AnonRateThrottle,
@@ -70,6 +70,19 @@ def test_users_count_apart_and_are_not_anonymous(serve, statuses, bearer):
     assert statuses("/page/", 3) == [200, 200, 429]
     for name in "ann", "bob":
         assert statuses("/page/", 4, **bearer(name)) == [200, 200, 200, 429]
+
+
+def test_a_refusal_is_reported_once_with_its_user(either_way, serve, statuses, bearer, django_user_model):
+    heard = []
+
+    def listen(client, policies, **kwargs):
+        heard.append((client, policies))
+
+    signals.request_refused.connect(listen)
+    serve(page=view(UserRateThrottle))
+    statuses("/page/", 4, **bearer("ann"))
+    signals.request_refused.disconnect(listen)
+    assert heard == [(f"user:{django_user_model.objects.get().pk}", ("drf.user",))]
 
 
 def test_views_share_their_scope(serve, statuses):

@@ -142,9 +142,12 @@ def test_one_view_has_one_counter_at_all_its_urls_and_languages(serve, statuses,
     assert statuses("/one/", 1) + statuses("/two/", 1) == [200, 429]
 
 
-def test_a_view_decorated_anew_for_each_request_is_still_limited(serve, statuses):
+@pytest.mark.parametrize("kept", [None, ratelimit(rate="2/min")], ids=["new decorator", "same decorator"])
+def test_a_view_decorated_anew_for_each_request_is_still_limited(kept, serve, statuses, rf):
     def page(request):
-        return ratelimit(rate="2/min")(plain)(request)
+        return (kept or ratelimit(rate="2/min"))(lambda request: HttpResponse())(request)
+
+    assert [page(rf.get("/")).status_code for _ in range(3)] == [200, 200, 429]
 
     serve(page=page)
     assert statuses("/page/", 3) == [200, 200, 429]
