@@ -46,10 +46,10 @@ class Channel:
             await asyncio.wait([self._granted], timeout=call.timeout)
             call.timeout -= max(0, min(monotonic(), self._granted_at) - started)
         if not self._request.done() or call.timeout <= 0:
-            raise TimeoutError
-        if self.closed or self._request.exception():
+            raise TimeoutError("No connection in time")
+        if fault := "The connection was closed" if self.closed else self._request.exception():
             self.close()
-            raise ConnectionError(self._request.exception() or "The connection was closed")
+            raise ConnectionError(fault)
         if not self._attached:
             self._attached, self._connection = True, self._request.result()
             self._descriptor = self._connection.socket.fileno()

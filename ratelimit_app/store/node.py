@@ -125,8 +125,9 @@ class Node:
     def probe(self) -> str | None:
         """Return what is wrong. It charges a counter, since a full or read-only Redis still answers PING."""
         try:
-            call = Call(self._store, HIT, [Line(_PROBE, self._probe_key(), 1)], self._timeout)
-            connection = self.pool.wait(4 * self._connect_timeout, urgent=True)
+            call = Call(self._store, HIT, [Line(_PROBE, self._probe_key(), 1)], 4 * self._connect_timeout)
+            connection = self.pool.wait(call, urgent=True)
+            call.timeout = self._timeout
             reply = self.pool.ask_on(connection, _command(call, _IN_FULL, False), call)
         except Exception as fault:
             reply = fault

@@ -109,3 +109,16 @@ def test_loops_that_end_with_a_reply_still_due_use_up_no_connections(redis):
             redis.thaw()
         (call := call_for(store)).run()
     assert used(call) == MOST_CONNECTIONS + 2
+
+
+def test_threads_that_fight_for_the_processor_are_not_taken_for_a_slow_redis(redis, caplog):
+    def ask_then_compute(call):
+        call.run()
+        until = time.thread_time() + 0.015
+        while time.thread_time() < until:
+            pass
+        return answered(call)
+
+    with opened(redis.url, 0.25) as store, ThreadPoolExecutor(40) as pool:
+        assert sum(pool.map(ask_then_compute, [call_for(store) for _ in range(80)])) > 40
+    assert "is failing" not in caplog.text
