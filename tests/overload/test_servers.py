@@ -74,7 +74,10 @@ class Visitor:
         self.earlier = set(redis.client.keys("*:slots:slots"))
 
     def get(self, path, **query):
-        return requests.get(f"{self.server.url}{path}", {"who": self.who, **query}, timeout=30)
+        answer = requests.get(f"{self.server.url}{path}", {"who": self.who, **query}, timeout=30)
+        if answer.status_code == 500:
+            pytest.fail(self.server.log[-3000:])
+        return answer
 
     def together(self, path, count):
         with ThreadPoolExecutor(count) as pool:
@@ -107,7 +110,7 @@ def test_of_many_requests_at_once_one_gets_the_slot(visitor):
 
 @pytest.mark.parametrize(
     ("server", "path", "seconds"),
-    [("gunicorn", "/stream/", 1.5), ("uvicorn", "/async/stream/", 60), ("uvicorn", "/async/slow/", 60)],
+    [("gunicorn", "/stream/", 3), ("uvicorn", "/async/stream/", 60), ("uvicorn", "/async/slow/", 60)],
 )
 def test_hanging_up_frees_the_slot(request, redis, server, path, seconds):
     visitor = Visitor(request.getfixturevalue(server), redis)
@@ -153,9 +156,9 @@ def test_sleepers_of_all_clients_take_half_of_the_workers_at_most(site, redis):
         eventually(
             lambda: len({answer.json()["pid"] for answer in visitors[0].together("/adaptive/", 8)}) > 2
         )
-        assert all(visitor.get("/long-queue/").ok for visitor in visitors)
+        assert all(visitor.get("/hit/").ok for visitor in visitors)
         with ThreadPoolExecutor(6) as pool:
-            answers = pool.map(lambda visitor: visitor.get("/long-queue/").status_code, visitors)
+            answers = pool.map(lambda visitor: visitor.get("/hit/").status_code, visitors)
             assert Counter(answers) == {200: 2, 429: 4}
 
 

@@ -5,7 +5,8 @@ from django.core.handlers.wsgi import WSGIHandler
 
 from ratelimit_app import limiter, testing
 from ratelimit_app.enforcement import live
-from ratelimit_app.overload.sleepers import seats
+from ratelimit_app.overload import sleepers
+from ratelimit_app.store.base import ADMITTED, HIT, Call
 
 QUEUE = "paths: [/*], key: [global], limits: [{rate: 1/s, algorithm: leaky_bucket, burst: 20}]"
 
@@ -48,11 +49,35 @@ def test_a_seat_is_given_up_after_the_sleep(enforce, clock, configure, client):
     assert [client.get("/plain/").status_code for _ in range(4)] == [200] * 4
 
 
+@pytest.mark.parametrize(
+    ("processes", "threads", "expected"),
+    [
+        (1, 1, {"redis": 0, "memory": 0}),
+        (4, 1, {"redis": 2, "memory": 0}),
+        (1, 8, {"redis": 4, "memory": 4}),
+        (4, 4, {"redis": 3, "memory": 2}),
+    ],
+)
+def test_one_process_gets_so_many_seats_and_lost_ones_lapse(store, monkeypatch, processes, threads, expected):
+    monkeypatch.setattr(sleepers, "_server", lambda request: sleepers.Server(processes, threads))
+    engine = live.running().engine
+
+    def seated(now):
+        calls = [
+            Call(engine.store, HIT, sleepers.seats(engine.conf, engine.store, None), 5, now) for _ in range(9)
+        ]
+        for call in calls:
+            call.run()
+        return sum(call.verdict == ADMITTED for call in calls)
+
+    assert [seated(now) for now in (1000, 6000, 8000)] == [expected[store], 0, expected[store]]
+
+
 def test_a_script_needs_no_seat(enforce, clock, configure):
     configure(MAX_SLEEPERS=0)
     enforce(QUEUE)
     assert [limiter.hit("api").waited for _ in range(3)] == [0, 1, 2]
-    assert seats(live.engine().conf, live.engine().store, None) == []
+    assert sleepers.seats(live.engine().conf, live.engine().store, None) == []
 
 
 @pytest.mark.django_db
