@@ -1,6 +1,7 @@
 """What knowing the client adds, beside a baseline that does the same authentication without the limiter."""
 
 import ipaddress
+from unittest import mock
 
 from django.contrib.auth.models import User
 from rest_framework_simplejwt.authentication import JWTStatelessUserAuthentication
@@ -16,6 +17,7 @@ from benchmarks.harness.endpoints import (
 )
 from benchmarks.harness.tables import print_table
 from benchmarks.harness.timing import CLIENTS, FIRST_ADDRESS, measure
+from ratelimit_app.enforcement import live
 from ratelimit_app.models import AccessRule, ApiKey, TierAssignment
 from ratelimit_app.throttling import PolicyThrottle
 
@@ -48,11 +50,17 @@ def identified(name, headers, **attributes):
     return LimitedEndpoint(name, view, [RATE], slug=slug, headers=headers.get, baseline=baseline)
 
 
-def block_networks(count):
-    """Of 17 sizes, and none holds a client of ours."""
+def among_blocked(count):
+    """An address case with `count` networks blocked: of 17 sizes, and none holds a client of ours."""
+    case = ours.throttle([RATE], name=f"{count:,} blocked networks" if count else "No rules")
     networks = (ipaddress.ip_network((0x20000000 + (n << 16), 16 + n % 17)) for n in range(count))
-    AccessRule.objects.all().delete()
     AccessRule.objects.bulk_create(AccessRule(subject=f"net:{network}") for network in networks)
+    # Rules apply to every path, so each case puts back what the process had loaded for it.
+    loaded = {
+        name: getattr(live.engine().directory, name) for name in ("networks", "has_networks", "has_rules")
+    }
+    case.context = lambda: mock.patch.multiple(live.engine().directory, **loaded)
+    return case
 
 
 def print_overheads(title, cases):
@@ -65,7 +73,7 @@ def print_overheads(title, cases):
         ]
         for case in cases
     ]
-    print_table(title, ["Client", "Request, µs", "Overhead, µs", "Over an address"], rows)
+    print_table(title, ["Case", "Request, µs", "Overhead, µs", "Over the first"], rows)
 
 
 def run(redis):
@@ -78,9 +86,6 @@ def run(redis):
     measure(cases)
     print_overheads(f"`PolicyThrottle`, with {ROWS:,} keys and tier assignments stored", cases)
 
-    rows = []
-    for count in 0, 17, NETWORKS:
-        block_networks(count)
-        measure([case := ours.throttle([RATE])], rounds=40)
-        rows.append([f"{count:,}", f"{case.overhead:.1f}"])
-    print_table("An address that no rule blocks", ["Blocked networks", "Overhead, µs"], rows)
+    cases = [among_blocked(0), among_blocked(NETWORKS)]
+    measure(cases)
+    print_overheads("An address that no rule blocks", cases)

@@ -160,11 +160,8 @@ class Client:
             return str(resolved), "resolver"
         if self.name == self.address.subject:
             return ANONYMOUS, "anonymous"
-        if (
-            (key := self.api_key)
-            and (tier := self._assigned_tier(key.subject) or key.tier)
-            and self._is_tier(tier)
-        ):
+        key = self.api_key
+        if key and self._is_tier(tier := self._assigned_tier(key.subject) or key.tier):
             return tier, "api_key"
         user = (key and key.owner) or self.user
         if user and (tier := self._assigned_tier(user)):

@@ -59,7 +59,7 @@ class ApiKeyAdmin(ClientsAdmin):
 
     form = ApiKeyForm
     actions = ("revoke",)
-    list_display = ("name", "key", "owned_by", "organization", "tier", "expires", "usable")
+    list_display = ("name", "key", "usable", "owned_by", "organization", "tier", "expires")
     list_filter = ("revoked", ExpiryFilter, "tier")
     search_fields = ("name", "prefix", "organization")
     search_help_text = _("Search by name, prefix, owner or organization.")

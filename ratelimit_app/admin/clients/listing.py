@@ -39,7 +39,6 @@ class ClientsAdmin(ModelAdmin):
     ordering = ("-pk",)
     list_per_page = 50
     show_facets = admin.ShowFacets.NEVER
-    show_full_result_count = False
 
     class Media:
         css = {"all": ["ratelimit_app/clients.css"]}
