@@ -6,7 +6,7 @@ from ratelimit_app import process
 from ratelimit_app.core.counting import BREAKER, RATE, SLOTS, Charge, Counter, Line, Rule
 from ratelimit_app.core.decision import Decision
 from ratelimit_app.core.rate import LARGEST_AMOUNT
-from ratelimit_app.enforcement.gateway import RECEIPT, already_charged
+from ratelimit_app.enforcement.gateway import RECEIPT, unpaid
 from ratelimit_app.enforcement.ticket import Ticket
 from ratelimit_app.identity.keys import endpoint_subject
 from ratelimit_app.models.clients import AccessRule
@@ -22,9 +22,8 @@ def plan(ticket: Ticket, authenticated: bool) -> list[Charge]:
         return []
     charges = []
     waiting: tuple[CompiledPolicy, ...] = ()
-    paid = already_charged(ticket.engine, client.http) if RECEIPT in client.http.META else ()
     for policy in ticket.pending or ():
-        if policy.name in ticket.charges or policy.name in paid:
+        if policy.name in ticket.charges:
             continue
         overridden = policy.name in directory.personally_overridden
         if (policy.needs_identity or overridden) and not client.identified:
@@ -37,7 +36,7 @@ def plan(ticket: Ticket, authenticated: bool) -> list[Charge]:
             cost = _cost(ticket, policy) if ticket.costs else policy.cost
             charges.append(build_charge(ticket, uniform or rule_for(ticket, policy), key, cost))
     ticket.pending = waiting if waiting or (directory.has_personal_rules and not authenticated) else None
-    return charges
+    return unpaid(ticket, charges) if RECEIPT in client.http.META else charges
 
 
 def _screened(ticket: Ticket, authenticated: bool) -> bool:
