@@ -1,17 +1,17 @@
-"""The receipt by which a gateway tells the middleware behind it which policies a request has paid.
+"""The receipt by which a gateway hands its charges to the middleware behind it.
 
-It reads `EXPIRY NONCE POLICY,POLICY SIGNATURE`, and is good for one address, method and path.
+It is signed for one address, method and path, and holds the store's answer for each counter. So the gateway
+is a stage like any other: its figures count in the headers, and a later refusal gives back what it took.
 """
 
 import secrets
-from collections.abc import Iterable
 
-from django.http import HttpRequest
-from django.utils.crypto import constant_time_compare, salted_hmac
+from django.core.signing import BadSignature, Signer
 
 from ratelimit_app.conf import meta_name
 from ratelimit_app.core.bounded import Bounded
-from ratelimit_app.enforcement.engine import Engine
+from ratelimit_app.core.counting import UNREAD, Charge, Line
+from ratelimit_app.enforcement.ticket import Ticket
 from ratelimit_app.policies.matching import normal_path
 
 RECEIPT_HEADER = "X-RateLimit-Receipt"
@@ -19,38 +19,68 @@ RECEIPT = meta_name(RECEIPT_HEADER)
 
 # nginx asks before it has read the request's body, so this is also the time that an upload may take.
 _LIFETIME = 60
-_REDEEMED = "_ratelimit_redeemed"
+_ANSWERS = "_ratelimit_receipt"
 # Should a proxy ever let a receipt out, each process honours it once.
 _spent: Bounded[str, bool] = Bounded(20_000)
 
 
-def write_receipt(engine: Engine, request: HttpRequest, policies: Iterable[str]) -> str:
-    claim = f"{int(engine.clock.time()) + _LIFETIME} {secrets.token_urlsafe(9)} {','.join(policies)}"
-    return f"{claim} {_signature(engine, request, request.path_info, claim)}"
+def write_receipt(ticket: Ticket) -> str:
+    answers = {
+        _name(ticket, line): _answer(ticket, line)
+        for charge in ticket.charges.values()
+        for line in charge.lines
+    }
+    expiry = int(ticket.engine.clock.time()) + _LIFETIME
+    signer = _signer(ticket, ticket.client.http.path_info)
+    return signer.sign_object([expiry, secrets.token_urlsafe(9), ticket.at, answers])
 
 
-def already_charged(engine: Engine, request: HttpRequest) -> frozenset[str]:
-    """Name the policies on the request's receipt: none if it is forged, stale, spent or another's."""
-    attributes = vars(request)
-    if _REDEEMED not in attributes:
-        attributes[_REDEEMED] = _redeem(engine, request)
-    names: frozenset[str] = attributes[_REDEEMED]
-    return names
+def unpaid(ticket: Ticket, charges: list[Charge]) -> list[Charge]:
+    """Enter on the ticket the charges that the request's receipt covers, and return the others."""
+    attributes = vars(ticket.client.http)
+    if _ANSWERS not in attributes:
+        attributes[_ANSWERS] = _redeem(ticket)
+    answers, others = attributes[_ANSWERS], []
+    for charge in charges:
+        names = [_name(ticket, line) for line in charge.lines]
+        if not all(name in answers for name in names):
+            others.append(charge)
+            continue
+        for line, name in zip(charge.lines, names, strict=True):
+            # Popped, since a charge that is withdrawn and made again must then be paid.
+            line.retry, line.remaining, line.reset, line.taken, line.mark = answers.pop(name)
+            line.store = ticket.engine.store
+        ticket.charges[charge.rule.policy.name] = charge
+    return others
 
 
-def _redeem(engine: Engine, request: HttpRequest) -> frozenset[str]:
-    claim, _, signature = request.META.get(RECEIPT, "").rpartition(" ")
-    # The gateway saw the whole path, with any prefix that the project is mounted under.
-    if not constant_time_compare(signature, _signature(engine, request, request.path, claim)):
-        return frozenset()
-    expiry, nonce, policies = claim.split(" ")
-    if engine.clock.time() > int(expiry) or nonce in _spent:
-        return frozenset()
+def _redeem(ticket: Ticket) -> dict[str, list[int]]:
+    """Empty if the receipt is forged, stale, spent or another request's."""
+    request = ticket.client.http
+    try:
+        # The gateway saw the whole path, with any prefix that the project is mounted under.
+        expiry, nonce, at, answers = _signer(ticket, request.path).unsign_object(request.META[RECEIPT])
+    except BadSignature:
+        return {}
+    if ticket.engine.clock.time() > expiry or nonce in _spent:
+        return {}
     _spent.put(nonce, True)
-    return frozenset(policies.split(","))
+    ticket.at = ticket.at or at
+    return dict(answers)
 
 
-def _signature(engine: Engine, request: HttpRequest, path: str, claim: str) -> str:
-    address = engine.identity.addresses.client(request.META).subject
-    signed = ascii((claim, address, request.method, normal_path(path)))
-    return salted_hmac(__name__, signed, algorithm="sha256").hexdigest()[:32]
+def _signer(ticket: Ticket, path: str) -> Signer:
+    client = ticket.client
+    return Signer(salt=ascii((__name__, client.address.subject, client.http.method, normal_path(path))))
+
+
+def _name(ticket: Ticket, line: Line) -> str:
+    return ticket.engine.identity.digest(f"{line.cost} {line.key}")
+
+
+def _answer(ticket: Ticket, line: Line) -> list[int]:
+    if line.remaining == UNREAD:
+        return [line.retry, UNREAD, 0, 0, 0]
+    # What was counted in this process's memory during an outage, no other process can give back.
+    taken = line.taken if line.store is ticket.engine.store else 0
+    return [line.retry, line.remaining, line.reset, taken, line.mark]

@@ -49,7 +49,7 @@ class ForwardedRequest(WSGIRequest):
         super().__init__(environ)
         # The project's own functions expect a user.
         anonymous = api_settings.UNAUTHENTICATED_USER
-        self.user = anonymous and anonymous()  # type: ignore[assignment, operator]
+        self.user = anonymous and anonymous()  # type: ignore[assignment]
 
     @property
     def is_preflight(self) -> bool:

@@ -11,8 +11,8 @@ from django.urls import Resolver404, URLResolver, get_resolver
 from ratelimit_app import process
 from ratelimit_app.core.policy import Algorithm, Mode
 from ratelimit_app.enforcement import live
-from ratelimit_app.enforcement.engine import Engine
 from ratelimit_app.enforcement.gateway import RECEIPT_HEADER, write_receipt
+from ratelimit_app.enforcement.headers import add_headers
 from ratelimit_app.enforcement.http import close
 from ratelimit_app.enforcement.pipeline import decide
 from ratelimit_app.enforcement.refusals import body_of, refusal_response
@@ -47,7 +47,12 @@ def check(request: HttpRequest, django_behind: bool = False) -> HttpResponseBase
     ticket.longest_wait = 0  # the proxy would time out, and let the request through
     run(decide(ticket, authenticated=not django_behind))
     ticket.pending = None
-    return close(ticket, _answer(engine, ticket, request))
+    if ticket.refusal or not django_behind:
+        return close(ticket, _answer(ticket, request))
+    # The middleware will take over the charges, and record the request.
+    response = _answer(ticket, request)
+    add_headers(ticket, response)
+    return response
 
 
 # Neither our middleware, nor CSRF, login or ATOMIC_REQUESTS has any business with the proxy's own request.
@@ -107,7 +112,7 @@ def _spares(resolver: URLResolver, path: str, method: str) -> bool:
     return view.exempt or view.for_operators
 
 
-def _answer(engine: Engine, ticket: Ticket, request: HttpRequest) -> HttpResponseBase:
+def _answer(ticket: Ticket, request: HttpRequest) -> HttpResponseBase:
     if refusal := ticket.refusal:
         if _is_nginx(request):
             return _for_nginx(refusal.status, body_of(refusal)[1].decode())
@@ -117,7 +122,7 @@ def _answer(engine: Engine, ticket: Ticket, request: HttpRequest) -> HttpRespons
         return refused
     response = HttpResponse(status=204)
     if ticket.charges:
-        response[RECEIPT_HEADER] = write_receipt(engine, ticket.client.http, ticket.charges)
+        response[RECEIPT_HEADER] = write_receipt(ticket)
     return response
 
 

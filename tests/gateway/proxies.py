@@ -44,9 +44,10 @@ def traefik(*ports):
     return server
 
 
-def send(server, target, method="GET", headers=(), body=None):
+def send(server, target, method="GET", headers=(), body=None, source="127.0.0.1"):
     """Send the target as it is written, which requests would normalise."""
-    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", server.port, timeout=30)) as connection:
+    connection = http.client.HTTPConnection("127.0.0.1", server.port, timeout=30, source_address=(source, 0))
+    with contextlib.closing(connection):
         connection.request(method, target, body, dict(headers))
         response = connection.getresponse()
         response.body = response.read()

@@ -2,6 +2,7 @@
 
 import json
 import secrets
+import sys
 
 import pytest
 
@@ -21,6 +22,12 @@ policies:
   - {name: writes, paths: [/search/free/write], methods: [POST], hosts: [shop.test], limits: [{rate: 0/s}]}
   - {name: pages, paths: [/plain/, /named/*], key: ["header:X-Case"], limits: [{rate: 3/hour}]}
   - {name: users, paths: [/api/*], key: [client, "header:X-Case"], limits: [{rate: 1/hour}]}
+"""
+WITHOUT_REDIS = """
+version: 1
+policies:
+  - {name: paid, paths: [/search/paid], on_store_failure: deny, limits: [{rate: 5/min}]}
+  - {name: pages, paths: [/named/*], key: ["header:X-Case"], limits: [{rate: 2/hour}]}
 """
 ORIGIN = "https://app.test"
 
@@ -173,6 +180,33 @@ def test_requests_pass_while_the_check_hangs(proxy, django):
         assert send(proxy, "/search/free/write", "POST", {"Host": "shop.test"}).status == 200
     finally:
         django.thaw()
+
+
+@pytest.fixture(scope="module")
+def asgi_without_redis():
+    down = {"BACKEND": "django_redis.cache.RedisCache", "LOCATION": f"redis://127.0.0.1:{free_port()}"}
+    settings = {
+        "ROOT_URLCONF": "tests.gateway.urls",
+        "CACHES": {"default": down},
+        "RATELIMIT_APP": {"STORE": "default", "TRUSTED_PROXIES": 1},
+    }
+    with Site(**settings) as site:
+        site.import_policies(WITHOUT_REDIS)
+        site.python("from ratelimit_app import clients; clients.block(network='127.0.0.2')")
+        with site.uvicorn() as web:
+            send(web, "/status/200/")
+            yield web
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a second loopback address")
+@pytest.mark.parametrize("start", [proxies.nginx, proxies.traefik])
+def test_blocks_and_outages_keep_their_status_under_asgi(start, asgi_without_redis, service, case):
+    with start(asgi_without_redis.port, service.server_port) as proxy:
+        blocked = send(proxy, "/search/", headers={"X-Forwarded-For": "203.0.113.7"}, source="127.0.0.2")
+        denied = send(proxy, "/search/paid")
+        assert statuses(proxy, "/named/caf%C3%A9/", 3, case) == [200, 200, 429]
+    assert (blocked.status, json.loads(blocked.body)["detail"]) == (403, "Access is blocked.")
+    assert (denied.status, denied.headers["Retry-After"]) == (503, "5")
 
 
 def test_nginx_adds_the_figures_to_a_success_unless_caches_may_share_it(nginx, case):

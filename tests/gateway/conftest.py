@@ -1,0 +1,3 @@
+from tests.enforcement.scene import scene
+
+__all__ = ["scene"]
