@@ -40,11 +40,15 @@ def make_clients():
     return tokens, keys
 
 
-def identified(name, headers, **attributes):
+def store_by_tier():
     """Only the tier `pro` gets more than one request, so a client that is not recognised fails the run."""
     slug = unique_name()
     limits = [{"rate": RATE, "tier": "pro"}, {"rate": "1/day"}]
     ours.import_policies({"name": slug, "paths": [f"/{slug}/"], "limits": limits})
+    return slug
+
+
+def sending(name, slug, headers, **attributes):
     baseline = Endpoint(f"{name}, no limiter", DRFView.as_view(**attributes), headers=headers.get)
     view = DRFView.as_view(throttle_classes=[PolicyThrottle], **attributes)
     return LimitedEndpoint(name, view, [RATE], slug=slug, headers=headers.get, baseline=baseline)
@@ -78,10 +82,13 @@ def print_overheads(title, cases):
 
 def run(redis):
     tokens, keys = make_clients()
+    jwt = {"authentication_classes": [JWTStatelessUserAuthentication]}
     cases = [
         ours.throttle([RATE], name="An address"),
-        identified("A JWT user with a tier", tokens, authentication_classes=[JWTStatelessUserAuthentication]),
-        identified("An API key with a tier", keys),
+        sending("An API key with a tier", store_by_tier(), keys),
+        sending("A JWT user with a tier", store_by_tier(), tokens, **jwt),
+        # A larger request leaves colder CPU caches for any limiter. This row tells that from identity's cost.
+        sending("A JWT user, counted by address", ours.store_policy([RATE]), tokens, **jwt),
     ]
     measure(cases)
     print_overheads(f"`PolicyThrottle`, with {ROWS:,} keys and tier assignments stored", cases)

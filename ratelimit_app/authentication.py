@@ -37,11 +37,7 @@ class ApiKeyAuthentication(BaseAuthentication):
         if key is None:
             return None
         record = _record(key)
-        if not (
-            record
-            and process_clock.time() < record.expires
-            and constant_time_compare(record.digest, ApiKey.digest_of(key))
-        ):
+        if not (record and process_clock.time() < record.expires and record.matches(key)):
             raise AuthenticationFailed(_("The API key is not valid."))
         if not record.owner:
             anonymous: Any = api_settings.UNAUTHENTICATED_USER

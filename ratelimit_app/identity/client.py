@@ -1,7 +1,9 @@
 """One request's client. Its address is read at once; who is signed in, only when asked."""
 
+import math
 from typing import Any
 
+from django.db.models import Model
 from django.http import HttpRequest
 from django.urls import ResolverMatch
 
@@ -52,7 +54,8 @@ class Client:
         key = self.api_key = self.api_key or self._valid_key()
         user = signed_in_user(http)
         self.user = "" if user is None else user_subject(user)
-        if (auth := getattr(http, "auth", None)) is not None:
+        auth = getattr(http, "auth", None)
+        if auth is not None and (not self.user or self.request is http or isinstance(auth, Model)):
             self._read_auth(auth)
         if key:
             self.user, self.organization, self.name = self.user or key.owner, key.organization, key.subject
@@ -151,8 +154,9 @@ class Client:
 
     def _assigned_tier(self, name: str) -> str:
         profile = self.context.directory.profile(name)
-        current = profile.tier and self.context.clock.time() < profile.tier_expires
-        return profile.tier if current and self._is_tier(profile.tier) else ""
+        tier, expires = profile.tier, profile.tier_expires
+        current = tier and (expires == math.inf or self.context.clock.time() < expires)
+        return tier if current and self._is_tier(tier) else ""
 
     def _find_tier(self) -> tuple[str, str]:
         snapshot, directory, resolver = self.snapshot, self.context.directory, self.context.conf.tier_resolver

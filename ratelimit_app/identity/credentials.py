@@ -1,6 +1,5 @@
 """The credentials on a request that are known to be valid. Anything else counts for nothing."""
 
-import hmac
 import json
 from collections.abc import Mapping
 from functools import lru_cache
@@ -43,12 +42,13 @@ def valid_key(key: str, context: IdentityContext) -> KeyRecord | None:
     record = profile.key
     if record is None or context.clock.time() >= record.expires:
         return None
-    digest = ApiKey.digest_of(key)
-    if not record.digest and profile.verify_key and key.isascii():
-        process.about_to_block()
-        if profile.verify_key(key):
-            record = profile.key = record._replace(digest=digest)
-    return record if hmac.compare_digest(record.digest, digest) else None
+    # Once a key has passed, Python's own keyed hash knows it again for a fraction of the cost.
+    if profile.key_hash is None and key.isascii():
+        if profile.verify_key:
+            process.about_to_block()
+        if profile.verify_key(key) if profile.verify_key else record.matches(key):
+            profile.key_hash = hash(key)
+    return record if profile.key_hash == hash(key) else None
 
 
 def signed_in_user(request: HttpRequest) -> Any:

@@ -1,5 +1,6 @@
 """What the database holds about one client. Expiry is a Unix time, checked on each use."""
 
+import hmac
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -28,13 +29,16 @@ class KeyRecord(NamedTuple):
     organization: str
     tier: str
     expires: float
-    outside: bool = False  # it is djangorestframework-api-key's
+
+    def matches(self, key: str) -> bool:
+        return hmac.compare_digest(self.digest, ApiKey.digest_of(key))
 
 
 @dataclass(slots=True)
 class Profile:
     key: KeyRecord | None = None
-    verify_key: Callable[[str], bool] | None = None  # until a key without a digest has passed once
+    verify_key: Callable[[str], bool] | None = None  # in place of the digest, for another package's key
+    key_hash: int | None = None
     tier: str = ""
     tier_expires: float = 0
     overrides: list[tuple[str, Rate | None, float]] = field(default_factory=list)  # policy, rate, expiry
@@ -87,7 +91,7 @@ def _read_outside_key(profile: Profile, name: str, prefix: str) -> None:
         key = model.objects.get_usable_keys().using(router.db_for_write(model)).filter(prefix=prefix).first()
         # An old, slow hash is never run for a stranger. The package replaces it when the key is first used.
         if key and (generator := model.objects.key_generator).using_preferred_hasher(key.hashed_key):
-            profile.key = KeyRecord(name, "", "", "", "", _expiry(key.expiry_date), outside=True)
+            profile.key = KeyRecord(name, "", "", "", "", _expiry(key.expiry_date))
             profile.verify_key = partial(generator.verify, hashed_key=key.hashed_key)
 
 
