@@ -5,6 +5,7 @@ import os
 import platform
 import re
 import sys
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 
@@ -54,6 +55,8 @@ def django_on_redis():
         django.setup()
         call_command("migrate", verbosity=0)
         yield server
+        # While Redis is still there to take the last counts.
+        import_module("ratelimit_app.enforcement.live").stop()
 
 
 def describe_machine(server):

@@ -1,10 +1,12 @@
 """Signal receivers that keep processes in step with this app's rows, and with users and groups."""
 
+from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 from django.apps import AppConfig, apps
 from django.contrib.auth import get_user_model
-from django.db import connections
+from django.db import connections, router
 from django.db.models import Model
 from django.db.models.signals import m2m_changed, post_delete, post_migrate, post_save
 
@@ -35,6 +37,10 @@ def connect(app: AppConfig) -> None:
     post_delete.connect(_user_deleted, user_model)
     if through := getattr(getattr(user_model, "groups", None), "through", None):
         m2m_changed.connect(_membership_changed, through)
+        # Django sends no signal when one of these rows is written itself, as by an admin inline.
+        user_id = through._meta.get_field(user_model._meta.get_field("groups").m2m_field_name()).attname  # type: ignore[union-attr]
+        through.save_base = _announcing(through.save_base, user_id)
+        through.delete = _announcing(through.delete, user_id)
         post_save.connect(_group_changed, "auth.Group")
         post_delete.connect(_group_changed, "auth.Group")
 
@@ -59,6 +65,19 @@ def _membership_changed(
         users = pk_set if reverse else {instance.pk}
         changed = [ALL_CLIENTS] if users is None else [subject(USER, pk) for pk in users]
         announce(changed, using, own_rows=False)
+
+
+def _announcing(write: Callable[..., Any], user_id: str) -> Callable[..., Any]:
+    @wraps(write)
+    def write_and_announce(row: Model, *args: Any, **kwargs: Any) -> Any:
+        using = kwargs.get("using") or router.db_for_write(type(row), instance=row)
+        stored = type(row)._base_manager.using(using).filter(pk=row.pk)
+        users = {getattr(row, user_id), *(stored.values_list(user_id, flat=True) if row.pk else ())}
+        result = write(row, *args, **kwargs)
+        announce([subject(USER, pk) for pk in users], using, own_rows=False)
+        return result
+
+    return write_and_announce
 
 
 def _group_changed(using: str, created: bool = False, **kwargs: Any) -> None:

@@ -4,6 +4,7 @@ import io
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from django.contrib.auth.models import Group, User
 from django.core import serializers
 from django.core.management import call_command
 from django.db import connection, transaction
@@ -90,3 +91,20 @@ def test_before_migrate_nothing_is_limited_and_the_transaction_survives(db, clie
     assert statuses(client, "/plain/", 1) == [200]
     assert limiter.hit("anything", "k").allowed
     assert Policy.objects.count() == 0
+
+
+def test_a_membership_row_written_directly_changes_the_tier(db, scene):
+    scene.policy("limits: [{rate: 1/min}, {rate: 9/min, tier: pro}]")
+    users = [User.objects.create_user(name) for name in ("ann", "bob")]
+
+    def limits():
+        return [limiter.peek("p", user).limit for user in users]
+
+    assert limits() == [1, 1]
+    row = User.groups.through.objects.create(user=users[0], group=Group.objects.create(name="Customers"))
+    assert limits() == [9, 1]
+    row.user = users[1]
+    row.save()
+    assert limits() == [1, 9]
+    row.delete()
+    assert limits() == [1, 1]
