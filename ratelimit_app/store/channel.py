@@ -56,6 +56,7 @@ class Channel:
             self.loop.add_reader(self._descriptor, self._read)
 
     def ready(self) -> bool:
+        """Whether it can take a call. One that is idle and never will again is closed."""
         if not self._attached or self.closed:
             return False
         if not self._due and (self._connection.retired or self._connection.readable(0)):
@@ -161,6 +162,7 @@ class Channels:
         self._current: dict[asyncio.AbstractEventLoop, Channel] = {}
         self._all: list[Channel] = []  # also those that only wait for their last replies
         self._lock = threading.Lock()
+        self._closed = False
 
     async def ask(self, command: bytes, call: Call, skipped: int = 0) -> Any:
         loop = asyncio.get_running_loop()
@@ -187,7 +189,7 @@ class Channels:
                     channel.close()
             self._all = [channel for channel in self._all if not channel.closed]
             self._current = {channel.loop: channel for channel in self._all}
-            if len(self._all) >= MOST_CHANNELS or isinstance(loop, _CANNOT_WATCH_SOCKETS):
+            if self._closed or len(self._all) >= MOST_CHANNELS or isinstance(loop, _CANNOT_WATCH_SOCKETS):
                 return None
             channel = self._current[loop] = Channel(loop, self._pool)
             self._all.append(channel)
@@ -202,8 +204,10 @@ class Channels:
             call.timeout -= monotonic() - started
 
     def close(self) -> None:
+        """After the pool has retired its connections. Calls that are under way finish first."""
+        self._closed = True
         for channel in self._all:
             try:
-                channel.loop.call_soon_threadsafe(channel.close)
+                channel.loop.call_soon_threadsafe(channel.ready)
             except RuntimeError:  # the loop has ended
                 channel.close()

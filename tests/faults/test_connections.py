@@ -11,6 +11,7 @@ from ratelimit_app.store.base import ADMITTED
 from ratelimit_app.store.pool import MOST_CONNECTIONS
 from tests.faults.calls import answered, call_for, daily, opened, used
 from tests.faults.relay import Relay
+from tests.servers import eventually
 
 
 def connections_made(redis):
@@ -122,3 +123,15 @@ def test_threads_that_fight_for_the_processor_are_not_taken_for_a_slow_redis(red
     with opened(redis.url, 0.25) as store, ThreadPoolExecutor(40) as pool:
         assert sum(pool.map(ask_then_compute, [call_for(store) for _ in range(80)])) > 40
     assert "is failing" not in caplog.text
+
+
+def test_closing_lets_a_call_under_way_finish_and_then_leaves_no_connection(redis, caller):
+    with opened(redis.url) as store, ThreadPoolExecutor(1) as pool:
+        caller.ask(call_for(store))
+        redis.client.client_pause(30_000, all=False)
+        under_way = pool.submit(caller.ask, call_for(store))
+        eventually(lambda: redis.client.info("clients")["blocked_clients"])
+        store.close()
+        redis.client.client_unpause()
+        assert used(under_way.result()) == 2
+        eventually(lambda: redis.client.info("clients")["connected_clients"] == 1)

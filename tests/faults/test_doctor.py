@@ -67,7 +67,8 @@ def test_a_redis_that_answers_but_is_full(redis):
 
 
 def test_eviction_is_a_warning_until_it_has_happened(redis):
-    redis.client.config_set("maxmemory-policy", "allkeys-lru", "maxmemory", "1gb")
+    redis.client.config_set("maxmemory-policy", "allkeys-lru")
+    redis.client.config_set("maxmemory", "1gb")
     assert complaints() == {"eviction": "warning"}
     redis.client.config_set("maxmemory", 1)
     redis.client.config_set("maxmemory", "1gb")

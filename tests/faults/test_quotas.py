@@ -131,7 +131,8 @@ def test_eviction_does_not_double_a_counter_that_outlived_its_witness(redis, clo
     job()
     (key,) = redis.client.keys("rl:{*:f1mo")
     redis.client.persist(key)
-    redis.client.config_set("maxmemory-policy", "volatile-lru", "maxmemory", 1)
+    redis.client.config_set("maxmemory-policy", "volatile-lru")
+    redis.client.config_set("maxmemory", 1)
     assert redis.client.keys("*:f1mo") == [key]
     redis.client.config_set("maxmemory", 0)
     job()
