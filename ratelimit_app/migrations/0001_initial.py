@@ -311,6 +311,7 @@ class Migration(migrations.Migration):
                 "default_permissions": (),
                 "indexes": [
                     models.Index(fields=["grain", "policy", "start"], name="ratelimit_client_start"),
+                    models.Index(fields=["grain", "peak", "start"], name="ratelimit_client_peak"),
                     models.Index(fields=["client", "start"], name="ratelimit_client_name"),
                 ],
             },
@@ -414,6 +415,23 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="ClientLookup",
+            fields=[],
+            options={
+                "verbose_name": "client look-up",
+                "verbose_name_plural": "client look-up",
+                "permissions": (
+                    ("reset_usage", "Can reset a client's usage"),
+                    ("lift_ban", "Can lift a client's ban"),
+                ),
+                "proxy": True,
+                "default_permissions": ("view",),
+                "indexes": [],
+                "constraints": [],
+            },
+            bases=("ratelimit_app.revision",),
+        ),
+        migrations.CreateModel(
             name="LogReplay",
             fields=[],
             options={
@@ -436,6 +454,19 @@ class Migration(migrations.Migration):
                     ("close_breaker", "Can close circuit breakers"),
                     ("set_load_level", "Can set the load level"),
                 ),
+                "proxy": True,
+                "default_permissions": ("view",),
+                "indexes": [],
+                "constraints": [],
+            },
+            bases=("ratelimit_app.revision",),
+        ),
+        migrations.CreateModel(
+            name="RequestTester",
+            fields=[],
+            options={
+                "verbose_name": "request tester",
+                "verbose_name_plural": "request tester",
                 "proxy": True,
                 "default_permissions": ("view",),
                 "indexes": [],
