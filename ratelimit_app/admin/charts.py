@@ -140,7 +140,7 @@ def _slot(
     return {
         "x": f"{index * width:.3f}%",
         "middle": f"{middle:.2f}%",
-        "side": ("right" if middle < 50 else "left") + (" rl-tip-central" if 25 < middle < 75 else ""),
+        "side": ("right" if middle < 50 else "left") + (" rl-tip-central" if 18 < middle < 66 else ""),
         "heading": heading,
         "rows": [(str(40 + 18 * place), *row) for place, row in enumerate(rows)],
         "height": str(32 + 18 * len(rows)),

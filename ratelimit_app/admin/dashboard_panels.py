@@ -14,6 +14,7 @@ from ratelimit_app.models.log import ThrottleLog
 from ratelimit_app.models.policies import Policy
 
 _TONES = "one", "two", "three", "four", "five"
+_FEWEST_FOR_A_VERDICT = 10
 
 
 def share(part: int, whole: int) -> str:
@@ -29,7 +30,11 @@ def headline(figures: Figures) -> list[tuple[str, str, str]]:
         (_("Requests"), exact(requests), _("that met a policy")),
         (_("Allowed"), exact(figures["allowed"]), share(figures["allowed"], requests)),
         (_("Refused"), exact(figures["denied"]), share(figures["denied"], requests)),
-        (_("Shadow would refuse"), exact(figures["would_deny"]), share(figures["would_deny"], requests)),
+        (
+            _("Shadow would refuse"),
+            exact(figures["would_deny"]),
+            _("%s more") % share(figures["would_deny"], requests),
+        ),
         (_("Held for their turn"), exact(figures["held"]), hold),
     ]
 
@@ -74,9 +79,7 @@ def tables(figures: Figures, lookup_url: str) -> dict[str, Any]:
         name: [
             {
                 **row,
-                **_row(
-                    client_link(row["client"], row["name"], lookup_url), row["requests"], row.get("denied", 0)
-                ),
+                **_row(client_link(row["client"], row["name"], lookup_url), row["requests"], row["denied"]),
             }
             for row in figures[name]
         ]
@@ -141,12 +144,14 @@ def _use(policy: Figures) -> dict[str, Any]:
     """The percentiles, and what they suggest."""
     if not (use := policy["percent_of_limit_used"]):
         return {}
-    if use["p50"] >= 80:
+    if use["samples"] < _FEWEST_FOR_A_VERDICT:
+        verdict = "quiet", _("Few clients")
+    elif use["p50"] >= 80:
         verdict = "bad", _("Tight for most")
     elif use["p95"] >= 100:
         verdict = "warn", _("Tight for some")
     elif use["p99"] < 20:
-        verdict = "quiet", _("Room to lower")
+        verdict = "quiet", _("Loose")
     else:
         verdict = "ok", _("Fits")
     return {"use": use, "tone": verdict[0], "verdict": verdict[1]}

@@ -42,14 +42,12 @@ def _records(state: Health) -> Iterator[Sign]:
         yield Sign(
             "bad",
             _("Roll-up is %s min behind") % exact((state.rollup_lag or 0) // 60),
-            _(
-                "Start a Celery worker and beat with this app's schedule, or run ratelimit_aggregate from cron."
-            ),
+            _("Run Celery and beat with this app's schedule, or ratelimit_aggregate from cron."),
         )
     elif state.rollup_lag is not None:
         yield Sign("ok", _("Roll-up lag: %s s") % state.rollup_lag)
     if state.lost:
-        advice = _("Redis or the roll-up was down for long in the last day, so totals are too low.")
+        advice = _("A buffer filled up in the last day, so totals are too low.")
         yield Sign("bad", _("Requests not counted: %s") % exact(state.lost), advice)
     if state.unlisted:
         advice = _("In the last day, too many to name or log one by one. Totals include them.")

@@ -46,7 +46,7 @@ _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 
 class _NewestPages(Paginator):  # type: ignore[type-arg]
     @cached_property
-    def count(self) -> int:  # type: ignore[override]
+    def count(self) -> int:
         rows: Any = self.object_list
         return int(rows.order_by()[:MOST_LISTED].count())
 
@@ -142,7 +142,7 @@ class ThrottleLogAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
     @admin.display(description=_("time"))
     def time(self, row: ThrottleLog) -> str:
         at = timezone.localtime(row.at) if timezone.is_aware(row.at) else row.at
-        return dateformat.format(at, "Y-m-d\u00a0H:i:s")
+        return format_html('<span class="nowrap">{}</span>', dateformat.format(at, "Y-m-d H:i:s"))
 
     @admin.display(description=_("client"))
     def who(self, row: Any) -> str:
@@ -155,7 +155,7 @@ class ThrottleLogAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
     @admin.display(description=_("outcome"))
     def result(self, row: ThrottleLog) -> str:
         outcome = row.get_outcome_display()
-        tone, label = ("warn", _("Shadow: %s") % outcome) if row.shadow else ("bad", outcome)
+        tone, label = ("warn", _("Shadow: %s") % outcome.lower()) if row.shadow else ("bad", outcome)
         return format_html('<span class="rl-badge rl-tone-{}">{}</span>', tone, label)
 
     @admin.display(description=_("retry after"))

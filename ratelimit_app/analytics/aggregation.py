@@ -1,6 +1,7 @@
 """Moves what is waiting in Redis into the tables."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 
 from ratelimit_app.analytics import rollups
 from ratelimit_app.analytics.buffer import Buffer
@@ -22,12 +23,14 @@ def aggregate(progress: Callable[[int], object] = int) -> int:
     """
     if not get_conf().enabled:
         return 0
-    with current_store() as store:
+    with current_store() as store, ExitStack() as cleanup:
+        cleanup.callback(keep_quotas, store)
         try:
             send_recorded()
-            return _drain(Buffer.of(store), progress)
         finally:
-            keep_quotas(store)
+            # A full Redis refuses this process's counts, and is in most need of emptying.
+            requests = _drain(Buffer.of(store), progress)
+        return requests
 
 
 def _drain(buffer: Buffer | None, progress: Callable[[int], object]) -> int:

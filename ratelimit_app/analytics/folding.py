@@ -71,8 +71,8 @@ class Tally:
                 self._unlisted += 1
             if event.waited:
                 for policy in ALL_POLICIES, *charges:
-                    self._add(key[0], policy, event.tier, "held", event.endpoint, 1)
-                    self._add(key[0], policy, event.tier, "held_for", event.endpoint, event.waited)
+                    self._add(at // MINUTE, policy, event.tier, "held", event.endpoint, 1)
+                    self._add(at // MINUTE, policy, event.tier, "held_for", event.endpoint, event.waited)
 
     def _fold_objections(self, event: Event) -> bool:
         """Count and log a refusal, real or shadow. False if the log had no room."""

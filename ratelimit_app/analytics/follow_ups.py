@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from ratelimit_app.analytics.batch import Refusal, Totals, Visit
-from ratelimit_app.analytics.tables import delete_all, rows, save_all
+from ratelimit_app.analytics.tables import rows, write
 from ratelimit_app.core.counting import NEVER
 from ratelimit_app.core.duration import MINUTE
 from ratelimit_app.models.rollups import ALL_POLICIES, Wait
@@ -30,28 +30,23 @@ def follow(visits: list[Visit], refusals: list[Refusal]) -> Totals:
                 own.append(
                     _Step(refusal.last, max(1, refusal.first + refusal.retry - refusal.last), refusal.tier)
                 )
-    stored = {(row[1], row[2]): row for row in rows(Wait).values_list()} if visits or steps else {}
+    stored = {(wait.client, wait.policy): wait for wait in rows(Wait)} if visits or steps else {}
     for visit in visits:
         for policy in visit.policies:
             if (key := (visit.client, policy)) in steps or key in stored:
                 steps[key] += _Step(visit.first), _Step(visit.last)
 
     verdicts: Totals = Counter()
-    changed, ended, room = [], [], MOST_FOLLOWED - len(stored)
+    changed, replaced, room = [], [], MOST_FOLLOWED - len(stored)
     for key, own in steps.items():
-        if key not in stored and room <= 0:
-            continue
-        before = Wait(*stored[key]) if key in stored else None
+        if before := stored.get(key):
+            replaced.append(before.pk)
+            room += 1
         # At the same instant, the request that passed came before the one that was refused.
-        wait = _walk(key, before, sorted(own), verdicts)
-        if wait:
-            wait.id = before.pk if before else None  # type: ignore[assignment]
-            changed.append(wait)
-        elif before:
-            ended.append(before.pk)
-        room += bool(before) - bool(wait)
-    delete_all(Wait, ended)
-    save_all(Wait, changed, ["tier", "since", "until", "broken"])
+        if room > 0 and (wait := _walk(key, before, sorted(own), verdicts)):
+            changed.append((*key, wait.tier, wait.since, wait.until, wait.broken))
+            room -= 1
+    write(Wait, ("client", "policy", "tier", "since", "until", "broken"), changed, replaced)
     return verdicts
 
 
@@ -74,7 +69,7 @@ def _walk(key: tuple[str, str], wait: Wait | None, steps: list[_Step], verdicts:
             wait.broken = True
             _count(verdicts, wait, "retried_early")
         if retry and not wait:
-            wait = Wait(None, *key, tier, at, at + retry, False)
+            wait = Wait(client=key[0], policy=key[1], tier=tier, since=at, until=at + retry)
     return wait
 
 

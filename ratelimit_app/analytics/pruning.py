@@ -13,9 +13,9 @@ from ratelimit_app.analytics.tables import (
     TROUBLE,
     as_datetime,
     delete_all,
+    note,
     now,
     rows,
-    save_all,
     sole_writer,
 )
 from ratelimit_app.conf import get_conf
@@ -61,7 +61,7 @@ def prune(progress: Callable[[int], object] = int) -> int:
         for grain in HOUR, DAY:
             closed = rows(UsageRollup).filter(grain=grain, start__lt=today - 2 * grain)
             closed.exclude(sample={}).update(sample={})
-        save_all(Sighting, [Sighting(PRUNED, today)], ["at"])
+        note({PRUNED: today})
     return deleted
 
 

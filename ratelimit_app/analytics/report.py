@@ -11,8 +11,10 @@ from ratelimit_app.analytics.standouts import NEAR_LIMIT
 from ratelimit_app.analytics.usage import percentile
 from ratelimit_app.analytics.window import Window
 from ratelimit_app.core.duration import DAY, HOUR
+from ratelimit_app.core.policy import Mode
 from ratelimit_app.identity.names import describe
 from ratelimit_app.models.log import ThrottleLog
+from ratelimit_app.models.policies import Policy
 from ratelimit_app.models.rollups import ClientRollup, EndpointRollup, TrafficRollup, UsageRollup, Wait
 
 TOP = 10
@@ -26,7 +28,7 @@ Figures = dict[str, Any]
 def report(window: Window) -> Figures:
     total: Counter[str] = Counter()
     tiers: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for tier, *counts in window.rows(TrafficRollup).values_list("tier").annotate(*map(Sum, MEASURES)):
+    for tier, *counts in window.rows(TrafficRollup).values_list("tier").annotate(*_sums(MEASURES)):
         measures = dict(zip(MEASURES, counts, strict=True))
         total.update(measures)
         if measures["requests"]:
@@ -51,7 +53,9 @@ def report(window: Window) -> Figures:
 
 def traffic_over_time(window: Window) -> list[Figures]:
     steps: list[Counter[str]] = [Counter() for _ in range(window.steps)]
-    for start, *counts in window.rows(TrafficRollup).values_list("start").annotate(*map(Sum, _COUNTS)):
+    for start, *counts in (
+        window.rows(TrafficRollup, grain=window.grain).values_list("start").annotate(*_sums(_COUNTS))
+    ):
         steps[window.step_of(start)].update(dict(zip(_COUNTS, counts, strict=True)))
     return list(map(_outcomes, steps))
 
@@ -59,12 +63,16 @@ def traffic_over_time(window: Window) -> list[Figures]:
 def endpoints_over_time(window: Window, busiest_first: list[str]) -> dict[str, list[float]]:
     """Requests a second."""
     rates = {endpoint: [0.0] * window.steps for endpoint in busiest_first[:_CHARTED_ENDPOINTS]}
-    rows = window.rows(EndpointRollup).filter(endpoint__in=rates)
+    rows = window.rows(EndpointRollup, grain=window.grain).filter(endpoint__in=rates)
     for endpoint, start, requests in rows.values_list("endpoint", "start").annotate(Sum("requests")):
         step = window.step_of(start)
         if endpoint in rates:  # MySQL ignores letter case
             rates[endpoint][step] += requests / window.seconds_in(step)
     return rates
+
+
+def _sums(names: tuple[str, ...]) -> list[Any]:
+    return [Sum(name) for name in names]
 
 
 def _outcomes(counts: Counter[str]) -> Figures:
@@ -82,11 +90,13 @@ def _policies(window: Window) -> dict[str, Figures]:
     for policy, histogram in usage.values_list("policy", "histogram"):
         histograms[policy].append(histogram)
     policies = {}
-    sums = window.rows(TrafficRollup, by_policy=True).values_list("policy").annotate(*map(Sum, _COUNTS))
+    sums = window.rows(TrafficRollup, by_policy=True).values_list("policy").annotate(*_sums(_COUNTS))
     for policy, *counts in sorted(sums, key=lambda row: (-row[1], row[0])):
         outcomes = _outcomes(Counter(dict(zip(_COUNTS, counts, strict=True))))
         clients = list(map(sum, zip(*histograms[policy], strict=True)))
         use = {f"p{percent}": percentile(clients, percent) for percent in (50, 95, 99)} if clients else None
+        if use:
+            use["samples"] = sum(clients)
         policies[policy] = {"matched": outcomes.pop("requests"), **outcomes, "percent_of_limit_used": use}
     return policies
 
@@ -112,11 +122,16 @@ def _endpoints(window: Window) -> list[Figures]:
 def _clients(window: Window) -> dict[str, list[Figures]]:
     sums = window.rows(ClientRollup).values("client").annotate(total=Sum("requests"), denied=Sum("refused"))
     near = window.rows(ClientRollup, by_policy=True).filter(peak__gte=NEAR_LIMIT).values("client", "policy")
-    peaks = near.annotate(percent=Max("peak"), total=Sum("requests"))
+    if not window.policy:
+        near = near.exclude(
+            policy__in=list(Policy.objects.filter(mode=Mode.SHADOW).values_list("name", flat=True))
+        )
+    peaks = near.annotate(percent=Max("peak"), total=Sum("requests"), denied=Sum("refused"))
     lists = {
         "top_clients": _top(sums, "-total"),
         "most_refused": _top(sums.filter(denied__gt=0), "-denied"),
-        "near_limit": _top(peaks, "-percent", "-total"),
+        # Those that are not refused yet come first, since the others have a list of their own.
+        "near_limit": _top(peaks, "denied", "-percent"),
     }
     names = describe(row["client"] for rows in lists.values() for row in rows)
     for rows in lists.values():

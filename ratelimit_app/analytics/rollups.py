@@ -2,11 +2,12 @@
 
 import json
 from collections import Counter, defaultdict
+from operator import attrgetter
 from typing import Any
 
 from ratelimit_app.analytics import follow_ups, standouts, usage
 from ratelimit_app.analytics.batch import MEASURES, Batch, Refusal, Totals, Visit, storable
-from ratelimit_app.analytics.tables import TROUBLE, as_datetime, chunks, now, rows, save_all, sole_writer
+from ratelimit_app.analytics.tables import TROUBLE, as_datetime, chunks, note, now, rows, sole_writer, write
 from ratelimit_app.core.counting import NEVER
 from ratelimit_app.core.duration import DAY, HOUR, MINUTE
 from ratelimit_app.core.subject import LONGEST_SUBJECT
@@ -16,7 +17,6 @@ from ratelimit_app.models.rollups import (
     ALL_TIME,
     EndpointRollup,
     Receipt,
-    Sighting,
     TrafficRollup,
 )
 
@@ -34,10 +34,10 @@ def add(batch: Batch) -> int:
             return 0
         rows(Receipt).create(token=batch.token)
         _add_totals(batch.totals + follow_ups.follow(visits, refusals))
-        rows(ThrottleLog).bulk_create(map(_log_row, refusals), batch_size=2000)
+        _log(refusals)
         standouts.add(visits, refusals)
         usage.add(visits)
-        save_all(Sighting, (Sighting(TROUBLE + name, at) for name, at in batch.troubles.items()), ["at"])
+        note({TROUBLE + name: at for name, at in batch.troubles.items()})
     return sum(count for key, count in batch.totals.items() if (key[1], key[3]) == (ALL_POLICIES, "requests"))
 
 
@@ -62,20 +62,19 @@ def _read(details: list[str]) -> tuple[list[Visit], list[Refusal]]:
     return visits, refusals
 
 
-def _log_row(refusal: Refusal) -> ThrottleLog:
-    return ThrottleLog(
-        at=as_datetime(refusal.first),
-        policy=refusal.policy,
-        client=refusal.client,
-        tier=refusal.tier,
-        endpoint=refusal.endpoint,
-        method=refusal.method,
-        path=refusal.path,
-        outcome=refusal.outcome,
-        shadow=refusal.shadow,
-        retry_after=None if refusal.retry == NEVER else refusal.retry / 1000,
-        count=refusal.requests,
-    )
+def _log(refusals: list[Refusal]) -> None:
+    copied = "client", "path", "method", "policy", "tier", "endpoint", "outcome", "shadow"
+    copy = attrgetter(*copied)
+    values = [
+        (
+            *copy(each),
+            as_datetime(each.first),
+            None if each.retry == NEVER else each.retry / 1000,
+            each.requests,
+        )
+        for each in refusals
+    ]
+    write(ThrottleLog, (*copied, "at", "retry_after", "count"), values)
 
 
 def _add_totals(totals: Totals) -> None:
@@ -99,9 +98,11 @@ def _increase(model: type[Any], names: tuple[str, ...], measures: tuple[str, ...
         for starts in chunks(list({key[1] for key in sums if key[0] == grain})):
             for values in stored.filter(start__in=starts).values_list(*names, "pk", *measures):
                 known[values[: len(names)]] = values[len(names) :]
-    changed = []
+    changed, replaced = [], []
     for key, counts in sums.items():
-        pk, *before = known.get(key, (None,))
-        counts.update(dict(zip(measures, before, strict=False)))
-        changed.append(model(pk=pk, **dict(zip(names, key, strict=True)), **counts))
-    save_all(model, changed, measures)
+        if key in known:
+            pk, *before = known[key]
+            replaced.append(pk)
+            counts.update(dict(zip(measures, before, strict=True)))
+        changed.append((*key, *(counts[measure] for measure in measures)))
+    write(model, names + measures, changed, replaced)

@@ -11,14 +11,14 @@ from typing import TypeVar
 from django.db.models import Count
 
 from ratelimit_app.analytics.batch import Refusal, Visit
-from ratelimit_app.analytics.tables import chunks, delete_all, rows, save_all, sole_writer
+from ratelimit_app.analytics.tables import chunks, delete_all, rows, sole_writer, write
 from ratelimit_app.core.duration import DAY, HOUR, MINUTE
 from ratelimit_app.models.rollups import ALL_POLICIES, ClientRollup
 
 NEAR_LIMIT = 80  # percent
 
 # How many are kept by each measure, for each period, policy and tier.
-_FROM_A_BATCH = {MINUTE: 50, HOUR: 200, DAY: 200}
+_FROM_A_BATCH = {MINUTE: 30, HOUR: 200, DAY: 200}
 _WHILE_OPEN = 500
 _FOR_GOOD = 30
 
@@ -34,7 +34,7 @@ def add(visits: list[Visit], refusals: list[Refusal]) -> None:
         minute = first - first % MINUTE
         _merge(groups[minute, ALL_POLICIES, tier], client, requests, 0, 0)
         for policy, peak in zip(policies, peaks, strict=True):
-            _merge(groups[minute, policy, tier], client, requests, 0, peak)
+            _merge(groups[minute, policy, tier], client, requests, 0, max(0, peak))
     for refusal in refusals:
         minute = refusal.first - refusal.first % MINUTE
         for policy in {refusal.policy, ALL_POLICIES if refusal.leads else refusal.policy}:
@@ -65,10 +65,11 @@ def trim(since: int, now: int) -> None:
 
 def _merge(clients: dict[str, list[int]], client: str, requests: int, refused: int, peak: int) -> None:
     if (measures := clients.get(client)) is None:
-        measures = clients[client] = [0, 0, 0]
-    measures[0] += requests
-    measures[1] += refused
-    measures[2] = max(measures[2], peak)
+        clients[client] = [requests, refused, peak]
+    else:
+        measures[0] += requests
+        measures[1] += refused
+        measures[2] = max(measures[2], peak)
 
 
 def _coarser(groups: _Groups, grain: int) -> _Groups:
@@ -86,7 +87,7 @@ def _leading(clients: dict[_Key, list[int]], most: int) -> set[_Key]:
     return {
         *nlargest(most, clients, key=lambda key: clients[key][0]),
         *nlargest(most, refused, key=lambda key: clients[key][1]),
-        *nlargest(most, near, key=lambda key: (clients[key][2], clients[key][0])),
+        *nlargest(most, near, key=lambda key: (-clients[key][1], clients[key][2])),
     }
 
 
@@ -104,7 +105,7 @@ def _save(grain: int, kept: dict[tuple[int, str, str, str], list[int]]) -> None:
     }
     changed = []
     for key, (requests, refused, peak) in kept.items():
-        pk, had_requests, had_refused, had_peak = known.get(key, (None, 0, 0, 0))
-        measures = had_requests + requests, had_refused + refused, max(had_peak, peak)
-        changed.append(ClientRollup(pk, grain, *key, *measures))
-    save_all(ClientRollup, changed, _MEASURES)
+        _, had_requests, had_refused, had_peak = known.get(key, (None, 0, 0, 0))
+        changed.append((grain, *key, had_requests + requests, had_refused + refused, max(had_peak, peak)))
+    names = "grain", "start", "policy", "tier", "client", *_MEASURES
+    write(ClientRollup, names, changed, replacing=[known[key][0] for key in kept if key in known])

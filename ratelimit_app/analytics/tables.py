@@ -1,13 +1,13 @@
 """How the analytics tables are reached."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 from django.conf import settings
 from django.db import connections, router, transaction
-from django.db.models import Model, QuerySet
+from django.db.models import DateTimeField, JSONField, Model, QuerySet
 from django.utils import timezone
 
 from ratelimit_app.core.clock import process_clock
@@ -16,7 +16,7 @@ from ratelimit_app.models.rollups import Sighting, TrafficRollup
 ROLLED_UP = "job:rollup"
 PRUNED = "job:prune"
 TROUBLE = "trouble:"
-_CHUNK = 900  # SQLite may take no more than 999 parameters
+_MOST_PARAMETERS = 900  # SQLite may take no more than 999
 
 _Row = TypeVar("_Row", bound=Model)
 _Item = TypeVar("_Item")
@@ -43,16 +43,33 @@ def sole_writer() -> Iterator[None]:
         yield
 
 
-def save_all(model: type[_Row], changed: Iterable[_Row], fields: Iterable[str]) -> None:
-    """Insert new rows and update old ones. As an upsert, since bulk_update is many times slower."""
-    names_target = connections[database()].features.supports_update_conflicts_with_target  # not on MySQL
-    rows(model).bulk_create(
-        changed,
-        batch_size=2000,
-        update_conflicts=True,
-        update_fields=list(fields),
-        unique_fields=["pk"] if names_target else None,
-    )
+def write(
+    model: type[Model], names: Sequence[str], values: Sequence[Sequence[Any]], replacing: Sequence[Any] = ()
+) -> None:
+    """Insert rows in place of those with the keys in `replacing`.
+
+    In plain SQL, which is several times faster than bulk_create, and needs no database's own upsert.
+    """
+    delete_all(model, replacing)
+    connection = connections[database()]
+    fields: list[Any] = [model._meta.get_field(name) for name in names]
+    columns = ", ".join(connection.ops.quote_name(field.column) for field in fields)
+    statement = f"INSERT INTO {connection.ops.quote_name(model._meta.db_table)} ({columns}) VALUES "
+    places = f"({', '.join(['%s'] * len(fields))})"
+    with connection.cursor() as cursor:
+        for chunk in chunks(values, _MOST_PARAMETERS // len(fields)):
+            parameters = [value for row in chunk for value in row]
+            for index, field in enumerate(fields):
+                if isinstance(field, DateTimeField | JSONField):
+                    column = slice(index, None, len(fields))
+                    parameters[column] = [
+                        field.get_db_prep_save(value, connection) for value in parameters[column]
+                    ]
+            cursor.execute(statement + ", ".join([places] * len(chunk)), parameters)
+
+
+def note(sightings: Mapping[str, int]) -> None:
+    write(Sighting, ("name", "at"), list(sightings.items()), replacing=list(sightings))
 
 
 def delete_all(model: type[Model], keys: Sequence[Any]) -> None:
@@ -60,8 +77,8 @@ def delete_all(model: type[Model], keys: Sequence[Any]) -> None:
         rows(model).filter(pk__in=chunk).delete()
 
 
-def chunks(items: Sequence[_Item]) -> Iterator[Sequence[_Item]]:
-    return (items[start : start + _CHUNK] for start in range(0, len(items), _CHUNK))
+def chunks(items: Sequence[_Item], size: int = _MOST_PARAMETERS) -> Iterator[Sequence[_Item]]:
+    return (items[start : start + size] for start in range(0, len(items), size))
 
 
 def now() -> int:

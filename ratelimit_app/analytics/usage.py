@@ -7,7 +7,7 @@ from itertools import accumulate
 from zlib import crc32
 
 from ratelimit_app.analytics.batch import Visit
-from ratelimit_app.analytics.tables import rows, save_all
+from ratelimit_app.analytics.tables import rows, write
 from ratelimit_app.core.duration import DAY, HOUR
 from ratelimit_app.models.rollups import UsageRollup
 
@@ -33,10 +33,12 @@ def add(visits: list[Visit]) -> None:
         changed: dict[tuple[int, str, str], UsageRollup] = {}
         for (start, policy, tier), sample in hours.items():
             key = start - start % grain, policy, tier
-            row = changed.get(key) or known.get(key) or UsageRollup(None, grain, *key, [0] * 101, {})
+            row = changed.get(key) or known.get(key) or UsageRollup(histogram=[0] * 101)
             _raise_peaks(row, sample)
             changed[key] = row
-        save_all(UsageRollup, changed.values(), ["histogram", "sample"])
+        values = [(grain, *key, row.histogram, row.sample) for key, row in changed.items()]
+        names = "grain", "start", "policy", "tier", "histogram", "sample"
+        write(UsageRollup, names, values, replacing=[row.pk for row in changed.values() if row.pk])
 
 
 def _raise_peaks(row: UsageRollup, peaks: dict[str, int]) -> None:

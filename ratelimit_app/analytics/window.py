@@ -1,9 +1,9 @@
 """A stretch of time up to now, and the roll-ups that cover it. Times are Unix milliseconds."""
 
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from ratelimit_app.analytics.tables import now
 from ratelimit_app.core.duration import DAY, HOUR, MINUTE
@@ -43,12 +43,24 @@ class Window:
         return max(10, min(self.step, self.end - self.start - step * self.step) / 1000)
 
     def rows(self, model: type[_Row], *, by_policy: bool = False, grain: int | None = None) -> QuerySet[_Row]:
-        """The rows of the chosen policy or of all requests; or with `by_policy`, of each policy chosen."""
-        grain = grain or self.grain
-        where: dict[str, Any] = {"grain": grain, "start__gt": self.start - grain}
+        """The rows of the chosen policy or of all requests; or with `by_policy`, of each policy chosen.
+
+        Without a `grain`, they are the fewest that cover the window.
+        """
+        rows = model._default_manager.filter(
+            Q(grain=grain, start__gt=self.start - grain) if grain else self._cover()
+        )
         if self.tier is not None:
-            where["tier"] = self.tier
-        rows = model._default_manager.filter(**where)
+            rows = rows.filter(tier=self.tier)
         if by_policy and not self.policy:
             return rows.filter(policy__gt=ALL_POLICIES)
         return rows.filter(policy=self.policy)
+
+    def _cover(self) -> Q:
+        """Minutes up to the first whole hour, hours up to the first whole day, and then days."""
+        hour, day = (self.start + -self.start % grain for grain in (HOUR, DAY))
+        return (
+            Q(grain=MINUTE, start__gte=self.start, start__lt=hour)
+            | Q(grain=HOUR, start__gte=hour, start__lt=day)
+            | Q(grain=DAY, start__gte=day)
+        )

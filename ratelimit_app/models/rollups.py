@@ -76,6 +76,7 @@ class ClientRollup(Rollup):
         default_permissions = ()
         indexes = (
             models.Index(fields=("grain", "policy", "start"), name="ratelimit_client_start"),
+            models.Index(fields=("grain", "peak", "start"), name="ratelimit_client_peak"),
             models.Index(fields=("client", "start"), name="ratelimit_client_name"),
         )
 

@@ -118,4 +118,4 @@ def _cell(value: str | float) -> str:
 
 
 def _use(percentiles: dict[str, int] | None) -> str:
-    return " / ".join(f"{percent}%" for percent in percentiles.values()) if percentiles else "-"
+    return "{p50}% / {p95}% / {p99}%".format(**percentiles) if percentiles else "-"
