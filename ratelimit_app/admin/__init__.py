@@ -2,9 +2,9 @@
 
 from django.contrib import admin
 
-from ratelimit_app.admin import clients, dashboard, editing, log, overload, replay
+from ratelimit_app.admin import clients, dashboard, editing, log, overload, replay, support
 
-__all__ = ["clients", "dashboard", "editing", "log", "overload", "register_on", "replay"]
+__all__ = ["clients", "dashboard", "editing", "log", "overload", "register_on", "replay", "support"]
 
 
 def register_on(site: admin.AdminSite) -> None:

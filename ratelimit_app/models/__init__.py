@@ -7,11 +7,13 @@ from ratelimit_app.models.policies import Limit, Policy, Region, Tier
 from ratelimit_app.models.quotas import QuotaCheckpoint
 from ratelimit_app.models.replay import LogReplay
 from ratelimit_app.models.rollups import Dashboard
+from ratelimit_app.models.support import ClientLookup, RequestTester
 
 __all__ = [
     "AccessRule",
     "ApiKey",
     "ClientChange",
+    "ClientLookup",
     "Dashboard",
     "Limit",
     "LogReplay",
@@ -21,6 +23,7 @@ __all__ = [
     "PolicyChange",
     "QuotaCheckpoint",
     "Region",
+    "RequestTester",
     "Revision",
     "ThrottleLog",
     "Tier",

@@ -1,0 +1,119 @@
+"""What an operator types on the support pages."""
+
+from datetime import timedelta
+from typing import Any
+
+from django import forms
+from django.utils.translation import gettext_lazy as _
+
+from ratelimit_app.core.rate import parse_rate
+from ratelimit_app.core.subject import ADDRESS
+from ratelimit_app.identity.names import UnknownClient
+from ratelimit_app.models.clients import KEY_SHAPE
+from ratelimit_app.operations.support.enquiry import Enquiry, find_client, read_address
+from ratelimit_app.operations.support.explaining import LONGEST_URL
+
+_METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS")
+_HOURS = {1: _("1 hour"), 24: _("1 day"), 7 * 24: _("1 week"), 30 * 24: _("30 days")}
+
+
+class SearchInput(forms.TextInput):
+    """Never shows a whole API key again."""
+
+    def __init__(self, placeholder: Any) -> None:
+        super().__init__({"placeholder": placeholder, "autocomplete": "off", "spellcheck": "false"})
+
+    def format_value(self, value: Any) -> str | None:
+        return super().format_value(value and KEY_SHAPE.sub(r"rl_\1", value))
+
+
+class EnquiryForm(forms.Form):
+    client = forms.CharField(
+        label=_("Client"),
+        required=False,
+        max_length=300,
+        widget=SearchInput(_("Username, e-mail, API key, org:NAME or address")),
+    )
+    ip = forms.CharField(label=_("From the address"), required=False, widget=SearchInput(_("Optional")))
+    value = forms.CharField(
+        label=_("Login name or other value sent"),
+        required=False,
+        max_length=1000,
+        widget=SearchInput(_("Optional")),
+    )
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, label_suffix="", **kwargs)
+
+    def clean(self) -> dict[str, Any]:
+        typed, client, address = self.cleaned_data.get("client"), "", ""
+        try:
+            client = find_client(typed) if typed else ""
+        except UnknownClient as error:
+            self.add_error("client", str(error))
+        if client.startswith(f"{ADDRESS}:"):
+            client, address = "", read_address(typed or "")
+        try:
+            if (other := self.cleaned_data.get("ip")) and address:
+                self.add_error("ip", _("The client is an address already. Leave this empty."))
+            elif other:
+                address = read_address(other)
+        except UnknownClient as error:
+            self.add_error("ip", str(error))
+        self.enquiry = Enquiry(client, address, self.cleaned_data.get("value", ""))
+        return self.cleaned_data
+
+
+def as_fields(enquiry: Enquiry) -> dict[str, str]:
+    """What an EnquiryForm reads back as this enquiry."""
+    fields = {"client": enquiry.client, "ip": enquiry.address, "value": enquiry.value}
+    if enquiry.address and not enquiry.client:
+        fields |= {"client": f"{ADDRESS}:{enquiry.address}", "ip": ""}
+    return {name: text for name, text in fields.items() if text}
+
+
+class RequestForm(EnquiryForm):
+    method = forms.CharField(
+        label=_("Method"),
+        required=False,
+        widget=forms.Select(choices=[(method, method) for method in _METHODS]),
+    )
+    path = forms.CharField(
+        label=_("Path or URL"), max_length=LONGEST_URL, widget=SearchInput("/api/items/?page=2")
+    )
+
+
+def _duration(hours: str) -> timedelta:
+    return timedelta(hours=int(hours))
+
+
+class OverrideForm(forms.Form):
+    policy = forms.ChoiceField(label=_("Policy"))
+    rate = forms.CharField(label=_("Rate"), widget=SearchInput(_("500/min or unlimited")))
+    lasts = forms.TypedChoiceField(label=_("For"), choices=_HOURS, coerce=_duration, initial=24)
+    reason = forms.CharField(label=_("Reason"), required=False, max_length=200)
+
+    def __init__(self, data: Any, policies: list[str]) -> None:
+        super().__init__(data, prefix="override", label_suffix="")
+        self.fields["policy"].choices = [(name, name) for name in policies]  # type: ignore[attr-defined]
+
+    def clean_rate(self) -> str:
+        try:
+            return str(parse_rate(self.cleaned_data["rate"]) or "unlimited")
+        except ValueError as error:
+            raise forms.ValidationError(str(error)) from None
+
+
+class BlockForm(forms.Form):
+    lasts = forms.TypedChoiceField(
+        label=_("For"),
+        choices={**_HOURS, "": _("Until lifted")},
+        coerce=_duration,
+        required=False,
+        empty_value=None,
+        initial=24,
+    )
+    reason = forms.CharField(label=_("Reason"), max_length=200)
+
+    def __init__(self, data: Any) -> None:
+        super().__init__(data, prefix="block", label_suffix="")

@@ -1,0 +1,84 @@
+"""The page about one client."""
+
+from typing import Any
+
+from django.contrib import admin, messages
+from django.contrib.admin.models import CHANGE, LogEntry
+from django.contrib.admin.options import get_content_type_for_model
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.utils.http import urlencode
+from django.utils.translation import gettext as _
+
+from ratelimit_app.admin.clients.fields import KINDS
+from ratelimit_app.admin.support import actions
+from ratelimit_app.admin.support.forms import BlockForm, EnquiryForm, OverrideForm, as_fields
+from ratelimit_app.admin.support.page import SupportPage
+from ratelimit_app.identity.names import describe
+from ratelimit_app.models import AccessRule, ClientLookup
+from ratelimit_app.operations.support.enquiry import CannotHelp, Enquiry, working_engine
+from ratelimit_app.operations.support.lookup import Findings, look_up
+from ratelimit_app.operations.support.stand_in import StandIn
+
+
+@admin.register(ClientLookup)
+class ClientLookupAdmin(SupportPage):
+    template = "ratelimit_app/admin/support/lookup.html"
+
+    def answer(self, request: HttpRequest, data: Any, context: dict[str, Any]) -> HttpResponse | None:
+        may = {name: request.user.has_perm(action.permission) for name, action in actions.BY_NAME.items()}
+        action = request.POST.get("action", "")
+        if action and not may.get(action):
+            raise PermissionDenied
+        form = context["form"] = EnquiryForm(data)
+        engine = working_engine()
+        if not (form.is_valid() and form.enquiry):
+            return None
+        enquiry, fields = form.enquiry, as_fields(form.enquiry)
+        active = [name for name, policy in engine.snapshot.policies.items() if policy.active]
+        forms = {
+            "override": OverrideForm(request.POST if action == "override" else None, active),
+            "block": BlockForm(request.POST if action == "block" else None),
+        }
+        invalid = action in forms and not forms[action].is_valid()
+        if action and not invalid:
+            given = forms[action].cleaned_data if action in forms else request.POST
+            self._act(request, action, StandIn(engine, enquiry), given)
+        # A value may be a secret, so it is never put in a URL.
+        if request.method == "POST" and not (invalid or enquiry.value):
+            return HttpResponseRedirect(f"{request.path}?{urlencode(fields)}")
+        found = look_up(working_engine(), enquiry)
+        context |= {"found": found, "fields": fields, "may": may, "forms": forms, **_names(found, enquiry)}
+        return None
+
+    def _act(self, request: HttpRequest, action: str, client: StandIn, given: Any) -> None:
+        try:
+            deed = actions.BY_NAME[action].run(client, given)
+        except (CannotHelp, ValueError) as error:
+            messages.error(request, str(error))
+            return
+        messages.success(request, deed)
+        LogEntry.objects.create(
+            user_id=request.user.pk,  # type: ignore[misc]
+            content_type=get_content_type_for_model(self.model),
+            object_id=client.enquiry.subject,
+            object_repr=deed[:200],
+            action_flag=CHANGE,
+            change_message=deed,
+        )
+
+
+def _names(found: Findings, enquiry: Enquiry) -> dict[str, Any]:
+    client = found.client
+    rows: list[Any] = [*found.rules, *found.overrides]
+    related = [name for name in (client.user, client.organization) if name and name != enquiry.client]
+    names = describe([enquiry.subject, *related, *(row.subject for row in rows)])
+    for row in rows:
+        row.client_name = f"{KINDS[row.subject.partition(':')[0]]} {names[row.subject]}"
+    blocks = [rule.subject for rule in found.rules if rule.action == AccessRule.Action.BLOCK]
+    return {
+        "name": names[enquiry.subject] or _("The value given"),
+        "kind": KINDS.get(client.kind, _("Address") if enquiry.address else ""),
+        "related": [(KINDS[name.partition(":")[0]], name, names[name]) for name in related],
+        "has_own_block": bool(enquiry.subject) and actions.row_subject(enquiry) in blocks,
+    }

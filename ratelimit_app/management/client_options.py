@@ -1,0 +1,54 @@
+"""How `ratelimit_explain` and `ratelimit_reset` are told about a client."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django.core.management.base import BaseCommand, CommandError, CommandParser
+from django.db import DatabaseError
+
+from ratelimit_app.core.subject import API_KEY, APPLICATION, ORGANIZATION, USER
+from ratelimit_app.enforcement.engine import Engine
+from ratelimit_app.identity.names import UnknownClient, find
+from ratelimit_app.operations.support.enquiry import CannotHelp, Enquiry, read_address
+
+OUT_OF_REACH = (
+    "The store is 'memory', so the server's counters are in its own processes, out of this one's reach."
+)
+
+_KINDS = {"user": USER, "organization": ORGANIZATION, "key": API_KEY, "application": APPLICATION}
+
+
+class ClientCommand(BaseCommand):
+    def add_arguments(self, parser: CommandParser) -> None:
+        client = parser.add_mutually_exclusive_group()
+        client.add_argument("--user", help="a username, e-mail address or ID")
+        client.add_argument("--organization", help="an organization's name")
+        client.add_argument("--key", help="an API key's prefix")
+        client.add_argument("--application", help="an OAuth application's name or ID")
+        parser.add_argument("--ip", help="the client's address")
+        parser.add_argument("--value", help="what the client sends as a key part, such as a login name")
+
+    def reaches_counters(self, engine: Engine) -> bool:
+        """With the memory store, only code inside the serving process does, through `call_command`."""
+        return engine.store.redis is not None or not self._called_from_command_line  # type: ignore[attr-defined]
+
+
+def enquiry_of(options: dict[str, Any]) -> Enquiry:
+    # An empty shell variable must not turn one client into all of them.
+    for name in (*_KINDS, "ip", "value", "policy"):
+        if options.get(name) is not None and not str(options[name]).strip():
+            raise CommandError(f"--{name} is empty.")
+    clients = [find(kind, options[name]) for name, kind in _KINDS.items() if options[name] is not None]
+    address = read_address(options["ip"]) if options["ip"] else ""
+    return Enquiry(clients[0] if clients else "", address, options["value"] or "")
+
+
+@contextmanager
+def as_command_error() -> Iterator[None]:
+    try:
+        yield
+    except (CannotHelp, UnknownClient) as error:
+        raise CommandError(str(error)) from None
+    except DatabaseError as error:
+        raise CommandError(f"The database failed: {error}. Has migrate been run?") from error

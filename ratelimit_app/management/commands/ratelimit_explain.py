@@ -1,0 +1,69 @@
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from ratelimit_app.identity.names import describe
+from ratelimit_app.management.client_options import OUT_OF_REACH, ClientCommand, as_command_error, enquiry_of
+from ratelimit_app.operations.support.enquiry import working_engine
+from ratelimit_app.operations.support.explaining import Explanation, explain
+from ratelimit_app.operations.support.usage import Usage
+from ratelimit_app.policies.wording import describe_extras
+
+
+class Command(ClientCommand):
+    help = "Show which policies a request would meet and why, and what is left of them. Charges nothing."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("method", help="such as GET")
+        parser.add_argument("path", help="a path or a whole URL, with its query if a key uses that")
+        super().add_arguments(parser)
+
+    def handle(self, *, method: str, path: str, **options: Any) -> None:
+        with as_command_error():
+            engine = working_engine()
+            counters = self.reaches_counters(engine)
+            found = explain(engine, method, path, enquiry_of(options), counters=counters)
+            self.introduce(found)
+        for usage, reason in found.met:
+            self.show(usage, reason)
+        if found.in_code:
+            self.heading("Written in code, so their usage is not shown")
+            for limit in found.in_code:
+                self.stdout.write(f"  {limit}")
+        if found.passed_over:
+            self.heading("Do not apply")
+            for policy, reason in found.passed_over:
+                self.stdout.write(f"  {policy.name}: {reason}")
+        self.stdout.write("")
+        for warning in filter(None, [*found.client.doubts, found.warning if counters else OUT_OF_REACH]):
+            self.stdout.write(self.style.WARNING(warning))
+        styles = {"ok": self.style.SUCCESS, "warn": self.style.WARNING, "bad": self.style.ERROR}
+        self.stdout.write(styles[found.tone](found.verdict))
+
+    def introduce(self, found: Explanation) -> None:
+        client, target = found.client, found.target
+        subjects = [name for name in dict.fromkeys([client.enquiry.client, client.organization]) if name]
+        who = [f"{name} ({subject})" for subject, name in describe(subjects).items()]
+        origin = f" from {client.enquiry.address}" if client.enquiry.address else ""
+        self.stdout.write(f"Request  {target.method} {target.path}")
+        self.stdout.write(f"View     {target.view or 'none: no URL pattern matches'}")
+        self.stdout.write(f"Client   {' in '.join(who) or 'anonymous'}{origin}")
+        self.stdout.write(f"Tier     {client.tier or 'none'} ({client.tier_origin})")
+
+    def heading(self, text: str) -> None:
+        self.stdout.write(self.style.MIGRATE_HEADING(f"\n{text}"))
+
+    def show(self, usage: Usage, reason: str) -> None:
+        self.heading(f"{usage.policy.name}{' (shadow: never refuses)' if usage.shadow else ''}")
+        self.stdout.write("  " + " ".join([reason, *describe_extras(usage.policy)]))
+        if not usage.readings:
+            self.stdout.write(f"  Limit: {usage.limits}")
+        for reading in usage.readings:
+            self.stdout.write(f"  Counter: {reading.label}{'' if reading.own else ' (shared)'}")
+            if reading.banned_for:
+                self.stdout.write(self.style.ERROR(f"    banned for {reading.banned_for}"))
+            for gauge in reading.gauges:
+                line = f"    {gauge.limit}: {'; '.join(filter(None, [gauge.amount, gauge.outlook]))}"
+                self.stdout.write(self.style.ERROR(line) if gauge.full else line)
+        if usage.note:
+            self.stdout.write(f"  {usage.note}")

@@ -1,0 +1,75 @@
+import re
+from typing import Any
+
+from django.core.management.base import CommandError, CommandParser
+from tqdm import tqdm
+
+from ratelimit_app.core.readers import suggestion
+from ratelimit_app.enforcement.engine import Engine
+from ratelimit_app.management.client_options import OUT_OF_REACH, ClientCommand, as_command_error, enquiry_of
+from ratelimit_app.operations.support.enquiry import Enquiry, working_engine
+from ratelimit_app.operations.support.lookup import api_keys
+from ratelimit_app.operations.support.resetting import reset_client, reset_everyone
+from ratelimit_app.operations.support.stand_in import StandIn
+from ratelimit_app.policies.wording import describe_key
+
+# The limits of decorators and drop-in throttles are not stored. The log shows them under names with a dot.
+_NAMED_BY_CODE = re.compile(r"[\w-]+\.[\w.-]+", re.ASCII)
+
+
+class Command(ClientCommand):
+    help = "Clear usage and bans: of one client, of one policy, or of one client in one policy."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--policy", help="only this policy; without a client, all its clients")
+        super().add_arguments(parser)
+        parser.add_argument("--all", action="store_true", help="every client in every policy")
+
+    def handle(self, **options: Any) -> None:
+        with as_command_error():
+            enquiry, policy = enquiry_of(options), options["policy"]
+            if options["all"] and (enquiry or policy):
+                raise CommandError("--all resets everything. Leave it out to reset a policy or a client.")
+            if not (options["all"] or enquiry or policy):
+                raise CommandError("Say what to reset: --user, --ip, --policy and so on, or --all.")
+            engine = working_engine()
+            stored = engine.snapshot.policies
+            if policy and policy not in stored and (enquiry or not _NAMED_BY_CODE.fullmatch(policy)):
+                raise CommandError(
+                    f"There is no stored policy named {policy!r}. {suggestion(policy, stored)}"
+                )
+            if not self.reaches_counters(engine):
+                raise CommandError(f"{OUT_OF_REACH} Restart the server, or use the admin's client look-up.")
+            report = self.one(engine, enquiry, policy) if enquiry else self.everyone(engine, policy)
+        if options["verbosity"]:
+            self.stdout.write(report)
+
+    def everyone(self, engine: Engine, policy: str | None) -> str:
+        total = 0
+        with tqdm(unit=" counters", disable=None, leave=False, delay=1) as progress:
+            for deleted in reset_everyone(engine, policy):
+                total += deleted
+                progress.update(deleted)
+        count = f" Counters deleted: {total:,}." if engine.store.redis else ""
+        return f"Reset the usage and bans of every client in {policy or 'every policy'}.{count}"
+
+    def one(self, engine: Engine, enquiry: Enquiry, name: str | None) -> str:
+        client = StandIn(engine, enquiry)
+        policies = [each.policy for each in client.snapshot.policies.values() if name in (None, each.name)]
+        cleared = reset_client(client, policies)
+        left = [
+            f"  {each.name}: counted {describe_key(each.key)}"
+            for each in policies
+            if each.name not in cleared
+        ]
+        if name and not cleared:
+            raise CommandError(
+                f"{name} is counted {describe_key(policies[0].key)}, and that is not what was given. "
+                "Add --ip or --value, or name the right client. --policy alone resets everyone."
+            )
+        lines = [f"Reset usage and bans in: {', '.join(cleared) or 'no policy'}."]
+        if left:
+            lines += ["Left alone, being shared or counted by something that was not given:", *left]
+        if keys := [key.prefix for key in api_keys(enquiry.client) if not key.revoked]:
+            lines.append(f"API keys are clients of their own. Reset them with --key: {', '.join(keys)}")
+        return "\n".join(lines + client.doubts)

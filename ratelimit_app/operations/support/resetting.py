@@ -1,0 +1,110 @@
+"""Clearing usage and bans. Requests in flight keep their slots, and breakers stay as they are."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from django.utils.translation import gettext as _
+
+from ratelimit_app.analytics.quotas import forget_quotas
+from ratelimit_app.analytics.recorder import STORE_FAULTS
+from ratelimit_app.core.counting import BAN, Charge, Rule
+from ratelimit_app.core.policy import Algorithm, Limit, Policy
+from ratelimit_app.core.rate import MONTH, Rate, parse_rate
+from ratelimit_app.enforcement import direct
+from ratelimit_app.enforcement.engine import Engine
+from ratelimit_app.enforcement.planning import build_charge
+from ratelimit_app.enforcement.ticket import Ticket
+from ratelimit_app.models import Override
+from ratelimit_app.models.changes import database
+from ratelimit_app.operations.support.counter_keys import counter_keys
+from ratelimit_app.operations.support.enquiry import CannotHelp
+from ratelimit_app.operations.support.stand_in import StandIn
+from ratelimit_app.operations.support.usage import KEYS_PER_CALL
+from ratelimit_app.policies.counters import build_rule
+from ratelimit_app.store.base import RESET, UNANSWERED, Call
+from ratelimit_app.store.redis import SharedStore
+
+# How the keys of rates and bans end: see policies/counters.py.
+_USAGE_OR_BAN = re.compile(rb"\}:[^:}]+:(?:ban|[a-z]\d+[a-z]+)\Z")
+
+
+def reset_client(client: StandIn, policies: Iterable[Policy]) -> list[str]:
+    """Clear the counters that are this client's alone, and name the policies that can have any."""
+    cleared = []
+    for policy in policies:
+        own = [parts for parts in counter_keys(client, policy).found if any(part.own for part in parts)]
+        reset_counters(client, policy, ["|".join(part.subject for part in parts) for parts in own])
+        if any(all(part.likely or not part.own for part in parts) for parts in own):
+            cleared.append(policy.name)
+    return cleared
+
+
+def reset_counters(client: StandIn, policy: Policy, keys: list[str]) -> None:
+    rule = _every_counter(policy)
+    size = max(1, KEYS_PER_CALL * 4 // max(1, len(rule.counters)))
+    for start in range(0, len(keys), size):
+        ticket = Ticket(client.engine, client, None)
+        charges = [build_charge(ticket, rule, key, 0) for key in keys[start : start + size]]
+        lines = [line for charge in charges for line in charge.lines]
+        for step in direct.reset(ticket, Charge(rule, keys[start], 0, lines)):
+            step.run()
+            if isinstance(step, Call) and step.operation == RESET:
+                _must_be_answered(step)
+
+
+def lift_ban(client: StandIn, policy: Policy, key: str) -> None:
+    """Usage stays, and the refusals that led to the ban are forgotten."""
+    engine = client.engine
+    ticket = Ticket(engine, client, None)
+    lines = build_charge(ticket, _every_counter(policy), key, 0).lines
+    if bans := [line for line in lines if line.counter.kind is BAN]:
+        call = Call(engine.store, RESET, bans, ticket.timeout, ticket.now)
+        call.run()
+        _must_be_answered(call)
+
+
+def _every_counter(policy: Policy) -> Rule:
+    """Any tier or override may have counted under a key, with any algorithm that its period allows."""
+    rates = [limit.rate for limit in policy.limits]
+    overrides = Override.objects.using(database()).filter(policy=policy.name)
+    for text in overrides.values_list("rate", flat=True).distinct():
+        with suppress(ValueError):
+            rates.append(parse_rate(text))
+    limits = [
+        Limit(Rate(1, period), algorithm)
+        for period in {rate.period for rate in rates if rate}
+        for algorithm in ([Algorithm.FIXED_WINDOW] if period == MONTH else Algorithm)
+    ]
+    return build_rule(policy, limits)
+
+
+def _must_be_answered(call: Call) -> None:
+    if call.verdict == UNANSWERED:
+        raise _store_is_down()
+
+
+def _store_is_down() -> CannotHelp:
+    return CannotHelp(_("Redis does not answer, so this was not done, or only in part. Try again."))
+
+
+def reset_everyone(engine: Engine, policy: str | None = None) -> Iterator[int]:
+    """Search Redis for the counters of one policy or of all, and yield how many each step deleted."""
+    store = engine.store
+    if not isinstance(store, SharedStore):
+        if policy:
+            raise CannotHelp(_("The memory store cannot be searched. Name a client, or reset everything."))
+        store.clear()
+    else:
+        try:
+            store.redis.ping()
+            forget_quotas(store, policy=policy)
+            for shard in store.shards().values():
+                for keys in store.scan(shard, f"{{*}}:{policy or '*'}:*"):
+                    pipeline = shard.pipeline(transaction=False)
+                    for key in filter(_USAGE_OR_BAN.search, keys):
+                        pipeline.unlink(key)
+                    yield sum(pipeline.execute())
+        except STORE_FAULTS as error:
+            raise _store_is_down() from error
+    engine.refusals.clear()
