@@ -47,8 +47,10 @@ def charts(window: Window, figures: Figures) -> dict[str, Any]:
     ]
     if any(elsewhere := [step["requests"] - step["allowed"] - step["denied"] for step in steps]):
         counts.append(Series(_("By another policy"), elsewhere, "quiet"))
+    # The step that has just begun may not be rolled up yet, and lines would plunge to nothing there.
+    drawn = len(steps) if steps[-1]["requests"] else -1
     shares = [
-        Series(label, [100 * step[name] / (step["requests"] or 1) for step in steps], tone)
+        Series(label, [100 * step[name] / (step["requests"] or 1) for step in steps[:drawn]], tone)
         for label, name, tone in (
             (_("Refused"), "denied", "bad"),
             (_("Shadow would refuse"), "would_deny", "warn"),
@@ -56,7 +58,9 @@ def charts(window: Window, figures: Figures) -> dict[str, Any]:
         if figures[name] or name == "denied"
     ]
     rates = endpoints_over_time(window, [row["endpoint"] for row in figures["endpoints"]])
-    lines = [Series(_endpoint(name), rates[name], tone) for name, tone in zip(rates, _TONES, strict=False)]
+    lines = [
+        Series(_endpoint(name), rates[name][:drawn], tone) for name, tone in zip(rates, _TONES, strict=False)
+    ]
     return {
         "traffic": time_chart(_("Requests"), *timing, counts),
         "share": time_chart(_("Share refused"), *timing, shares, lines=True, unit="%"),

@@ -40,16 +40,18 @@ _RECEIPTS_KEPT = 10_000
 def prune(progress: Callable[[int], object] = int) -> int:
     """Apply the retention settings, and return how many rows went."""
     conf, today = get_conf(), now()
+    last_receipt = rows(Receipt).aggregate(last=Max("pk"))["last"] or 0
     old: list[QuerySet[Any]] = [
         rows(ThrottleLog).filter(at__lt=as_datetime(today - conf.log_retention_days * DAY)).order_by("at"),
         rows(Sighting).filter(name__startswith=TROUBLE, at__lt=today - DAY),
-        rows(Receipt).filter(
-            pk__lt=rows(Receipt).aggregate(last=Max("pk", default=0))["last"] - _RECEIPTS_KEPT
-        ),
     ]
+    if last_receipt > _RECEIPTS_KEPT:
+        old.append(rows(Receipt).filter(pk__lte=last_receipt - _RECEIPTS_KEPT))
     for model in TrafficRollup, EndpointRollup, UsageRollup, ClientRollup:
         # What names a client is kept no longer than the log.
-        days = min(conf.rollup_retention_days, conf.log_retention_days if model is ClientRollup else 10**6)
+        days = conf.rollup_retention_days
+        if model is ClientRollup:
+            days = min(days, conf.log_retention_days)
         for grain in MINUTE, HOUR, DAY:
             kept = min(days, _DAYS_KEPT.get(grain, days)) * DAY
             old.append(rows(model).filter(grain=grain, start__lte=today - kept - grain))

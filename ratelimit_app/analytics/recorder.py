@@ -17,6 +17,7 @@ from ratelimit_app.analytics import rollups
 from ratelimit_app.analytics.batch import Batch, Totals, storable
 from ratelimit_app.analytics.buffer import Buffer
 from ratelimit_app.analytics.folding import MOST_TOTALS, Tally
+from ratelimit_app.analytics.last_flush import after_uvicorn_stops
 from ratelimit_app.analytics.privacy import hashed
 from ratelimit_app.analytics.tables import TROUBLE, database, now
 from ratelimit_app.conf import get_conf
@@ -50,6 +51,7 @@ class Recorder:
         # Asked now: by the time the process exits, a test runner has put the real database back.
         self._in_tests = _tests_are_running()
         _newest[os.getpid()] = self
+        after_uvicorn_stops(self.flush)
 
     def record(self, event: Event) -> None:
         events = self._events

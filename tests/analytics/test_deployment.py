@@ -79,9 +79,12 @@ def test_web_and_celery_workers_send_their_last_counts_as_they_exit():
         with site.gunicorn("--preload") as web:
             for _ in range(12):
                 requests.get(f"{web.url}/plain/")
+        with site.uvicorn() as web:
+            for _ in range(3):
+                requests.get(f"{web.url}/plain/")
         policies = json.loads(site.manage("ratelimit_report", "--json").stdout)["policies"]
     assert {name: (row["matched"], row["denied"]) for name, row in policies.items()} == {
-        "api": (12, 2),
+        "api": (15, 5),
         "sms": (1, 0),
     }
 

@@ -10,7 +10,7 @@ from ratelimit_app.analytics import pruning
 from ratelimit_app.analytics.aggregation import aggregate
 from ratelimit_app.analytics.queries import recent_refusals
 from ratelimit_app.models import ThrottleLog
-from ratelimit_app.models.rollups import ClientRollup, TrafficRollup, UsageRollup, Wait
+from ratelimit_app.models.rollups import ClientRollup, Receipt, TrafficRollup, UsageRollup, Wait
 from tests.analytics.traffic import ANN, BOB, TWO_A_MINUTE, figures, flush, record, run, send, totals
 
 DAY = 86_400
@@ -51,6 +51,18 @@ def test_pruning_deletes_in_small_batches(limit, clock, monkeypatch):
         pruning.prune()
     assert sum(query["sql"].startswith('DELETE FROM "ratelimit_app_throttlelog"') for query in queries) == 3
     assert not ThrottleLog.objects.exists()
+
+
+def test_the_newest_receipts_are_kept_however_old(limit, clock, monkeypatch):
+    monkeypatch.setattr(pruning, "_RECEIPTS_KEPT", 2)
+    limit(TWO_A_MINUTE)
+    for _ in range(4):
+        send()
+        aggregate()
+    newest = list(Receipt.objects.order_by("pk"))[-2:]
+    clock.advance(500 * DAY)
+    pruning.prune()
+    assert list(Receipt.objects.order_by("pk")) == newest
 
 
 def test_hashed_identities_reach_neither_redis_nor_the_tables(redis_store, configure, limit):
