@@ -10,7 +10,7 @@ from benchmarks.harness.endpoints import (
     unique_name,
 )
 from benchmarks.harness.tables import print_cases, print_comparison, print_table
-from benchmarks.harness.timing import measure
+from benchmarks.harness.timing import in_tables, measure
 from ratelimit_app.decorators import ratelimit
 from ratelimit_app.throttling import AnonRateThrottle
 
@@ -50,8 +50,7 @@ def run(redis):
         "Three limits": matches([*one, "2000/hour", "20000/day"]),
         "A refused flood from one client (whole request)": matches(["10/day"], flood=True),
     }
-    compared = [case for table in tables.values() for key, others in table.items() for case in (key, *others)]
-    measure([*references, *own, *compared])
+    measure([*references, *own, *in_tables(tables.values())])
 
     print_cases("For reference", references)
     rows = [

@@ -3,25 +3,28 @@
 from benchmarks.harness import ours, peers
 from benchmarks.harness.endpoints import drf_baseline, plain_baseline
 from benchmarks.harness.tables import print_cases, print_comparison
-from benchmarks.harness.timing import measure
+from benchmarks.harness.timing import in_tables, measure
+
+ONE = ["200/min"]
+THREE = [*ONE, "2000/hour", "20000/day"]
 
 
-def matches(rates, **options):
+def matches(rates, policy=None, **options):
     return {
-        ours.middleware(rates, **options): peers.on_plain_view(rates, **options),
-        ours.throttle(rates, **options): [peers.drf_throttle(rates, **options)],
+        ours.middleware(rates, policy=policy, **options): peers.on_plain_view(rates, **options),
+        ours.throttle(rates, policy=policy, **options): [peers.drf_throttle(rates, **options)],
     }
 
 
 def run(redis):
     references = [plain_baseline(), drf_baseline(), peers.round_trip()]
     tables = {
-        "One limit": matches(["200/min"]),
-        "Three limits": matches(["200/min", "2000/hour", "20000/day"]),
+        "One limit": matches(ONE),
+        "Three limits": matches(THREE),
         "A refused flood from one client (whole request)": matches(["10/day"], flood=True),
+        "One busy client, with `lease`": matches(["100000/s"], policy={"lease": True}, clients=1),
     }
-    compared = [case for table in tables.values() for own, others in table.items() for case in (own, *others)]
-    measure([*references, *compared])
+    measure([*references, *in_tables(tables.values())])
 
     print_cases("For reference", references)
     for title, table in tables.items():

@@ -15,6 +15,7 @@ from rest_framework.views import APIView
 from benchmarks.harness.timing import Case
 
 NEW_CLIENT = "12.0.0.1"
+MOST_TO_USE_UP = 1000
 
 urlpatterns = []  # each endpoint brings its own
 _numbers = itertools.count(1)
@@ -41,11 +42,9 @@ class Endpoint(Case):
     ):
         super().__init__(name, self.get, expect=expect, **options)
         slug = slug or unique_name()
-        with override_settings(MIDDLEWARE=middleware, **settings or {}):
-            self.handler = WSGIHandler()
         # With one URLconf for all, later cases would pay for passing over the earlier ones' patterns.
         urlconf = type("URLs", (), {"urlpatterns": [path(f"{slug}/", view, name=slug)]})
-        self.handler.request_class = type("Request", (WSGIRequest,), {"urlconf": urlconf})
+        self.handler = self.build_handler(urlconf, middleware, settings or {})
         self.headers = headers  # a function from a client's address to its WSGI variables
         self.environ = {
             "HTTP_ACCEPT": "application/json",
@@ -57,6 +56,12 @@ class Endpoint(Case):
             "wsgi.input": io.BytesIO(),
             "wsgi.url_scheme": "http",
         }
+
+    def build_handler(self, urlconf, middleware, settings):
+        with override_settings(MIDDLEWARE=middleware, **settings):
+            handler = WSGIHandler()
+        handler.request_class = type("Request", (WSGIRequest,), {"urlconf": urlconf})
+        return handler
 
     def get(self, address):
         environ = {**self.environ, "REMOTE_ADDR": address}
@@ -71,6 +76,7 @@ class LimitedEndpoint(Endpoint):
     """An endpoint behind `rates`, which has to show that it counts in Redis and refuses at the limit.
 
     With `flood`, one client uses the limit up beforehand, and every timed request is refused.
+    A limit too large to use up only has to show that it counts.
     """
 
     def __init__(self, name, view, rates, *, keys_per_client=1, flood=False, **options):
@@ -91,7 +97,8 @@ class LimitedEndpoint(Endpoint):
         assert made >= needed, f"{self.name}: {made} new keys in Redis, not {needed}"
 
     def verify(self):
-        self.use_up(NEW_CLIENT)
+        if self.limit <= MOST_TO_USE_UP:
+            self.use_up(NEW_CLIENT)
 
     def use_up(self, address):
         # A fixed window may end on the way, and then lets twice its limit through.

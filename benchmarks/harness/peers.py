@@ -56,17 +56,17 @@ def smart_decorator(rates, algorithm="token_bucket", **options):
     return LimitedEndpoint(f"django-smart-ratelimit, decorator ({algorithm})", view, rates, **options)
 
 
-def smart_middleware(rates, **options):
+def smart_middleware(rates, case=LimitedEndpoint, view=plain_view, baseline=plain_baseline, **options):
     (rate,) = rates  # it applies one limit to a request
     slug = unique_name()
-    return LimitedEndpoint(
+    return case(
         "django-smart-ratelimit, middleware (fixed_window)",
-        plain_view,
+        view,
         rates,
         slug=slug,
         middleware=["django_smart_ratelimit.middleware.RateLimitMiddleware"],
         settings={"RATELIMIT_MIDDLEWARE": {"RATE_LIMITS": {f"/{slug}/": abbreviated(rate)}}},
-        baseline=plain_baseline(),
+        baseline=baseline(),
         **options,
     )
 

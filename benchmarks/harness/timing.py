@@ -65,6 +65,11 @@ class Case:
         return statistics.median(a - b for a, b in zip(self.samples, self.baseline.samples, strict=True))
 
 
+def in_tables(tables):
+    """Every case of some comparisons, each of which maps our cases to their peers."""
+    return [case for table in tables for own, others in table.items() for case in (own, *others)]
+
+
 def measure(cases, rounds=100, calls=100):
     """Warm up, time and verify the cases and their baselines."""
     cases = list(dict.fromkeys([*cases, *(case.baseline for case in cases if case.baseline)]))

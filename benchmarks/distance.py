@@ -1,0 +1,40 @@
+"""The same comparison with Redis a millisecond away, as across a data centre."""
+
+import multiprocessing
+import time
+
+from django.conf import settings
+from django.test import override_settings
+
+from benchmarks.harness import peers
+from benchmarks.harness.tables import print_cases, print_comparison
+from benchmarks.harness.timing import in_tables, measure
+from benchmarks.overhead import ONE, THREE, matches
+from ratelimit_app.enforcement import live
+from tests.faults.relay import Relay
+
+DELAY = 0.001
+
+
+def relay(port, urls):
+    with Relay(port) as far:
+        far.delay = DELAY
+        urls.put(far.url)
+        time.sleep(1200)
+
+
+def run(redis):
+    forking = multiprocessing.get_context("fork")
+    urls = forking.Queue()
+    forking.Process(target=relay, args=(redis.port, urls), daemon=True).start()
+    url = urls.get(timeout=30)
+    caches = {alias: {**cache, "LOCATION": url} for alias, cache in settings.CACHES.items()}
+    port = int(url.rpartition(":")[2].partition("/")[0])
+    with override_settings(CACHES=caches, RATELIMIT_REDIS={**settings.RATELIMIT_REDIS, "port": port}):
+        references = [peers.round_trip()]
+        tables = {"One limit": matches(ONE, clients=200), "Three limits": matches(THREE, clients=200)}
+        measure([*references, *in_tables(tables.values())], rounds=30, calls=30)
+        live.stop()
+    print_cases("For reference", references)
+    for title, table in tables.items():
+        print_comparison(title, table)
