@@ -52,7 +52,7 @@ def requests_a_second(wrk, url, redis, limited):
     command = [wrk, "--threads=1", f"--connections={CONNECTIONS}", f"--duration={SECONDS}s", url]
     report = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert "Non-2xx" not in report, report
-    counters = [key for key in redis.keys() if b"127.0.0.1" in key or len(key) > 30]
+    counters = [key for key in redis.scan_iter() if b"127.0.0.1" in key or len(key) > 30]
     assert counters or not limited, f"{url} counted nothing in Redis"
     return float(re.search(r"Requests/sec:\s+([\d.]+)", report)[1])
 

@@ -1,6 +1,7 @@
 """Edits made through the ORM, as the process that made them sees them."""
 
 import io
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -108,3 +109,20 @@ def test_a_membership_row_written_directly_changes_the_tier(db, scene):
     assert limits() == [1, 9]
     row.delete()
     assert limits() == [1, 1]
+
+
+def test_a_request_never_waits_for_the_polling_threads_redis(db, redis_store, stored, monkeypatch):
+    asked, answered = threading.Event(), threading.Event()
+
+    def hang(key):
+        asked.set()
+        assert answered.wait(20)
+
+    monkeypatch.setattr(live.engine().store.redis, "get", hang)
+    with ThreadPoolExecutor(1) as thread:
+        polling = thread.submit(live.running().watcher.poll)
+        assert asked.wait(20)
+        row_of_seven().save()
+        assert limit() == 7
+        assert not polling.done()
+        answered.set()
