@@ -1,6 +1,7 @@
 """The file format of policies."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import yaml
@@ -11,6 +12,7 @@ from ratelimit_app.core.policy import PolicySet
 from ratelimit_app.core.readers import entries, shown
 from ratelimit_app.core.validation import check_references, conflicts
 from ratelimit_app.policies import syntax
+from ratelimit_app.policies.kept_algorithms import with_stored_algorithms
 from ratelimit_app.policies.stored import parse_member
 
 VERSION = 1
@@ -22,12 +24,14 @@ def _version(value: Any) -> None:
         raise ValueError(f"This release reads version {VERSION}, not {shown(value)}.")
 
 
-def _members(kind: str) -> Callable[[Any], tuple[Any, ...]]:
+def _members(
+    kind: str, prepare: Callable[[Any], Any] = lambda entry: entry
+) -> Callable[[Any], tuple[Any, ...]]:
     def read(value: Any) -> tuple[Any, ...]:
         members = []
         for position, entry in enumerate(entries(value, MOST_MEMBERS), 1):
             try:
-                members.append(parse_member(kind, entry))
+                members.append(parse_member(kind, prepare(entry)))
             except InvalidPolicy as error:
                 error.policy = error.policy or f"#{position}"
                 raise
@@ -40,18 +44,22 @@ _DOCUMENT = {
     "version": _version,
     "tiers": _members("tier"),
     "regions": _members("region"),
-    "policies": _members("policy"),
 }
 
 
 def parse_document(source: str | bytes, *, stored: PolicySet | None = None) -> PolicySet:
-    """Read a file, or raise InvalidPolicy. It may name its own tiers and regions, and `stored` ones."""
+    """Read a file, or raise InvalidPolicy.
+
+    It may name its own tiers and regions, and `stored` ones. Where it names no algorithm, a stored one stays.
+    """
     document = syntax.load(source)
     if not document:
         raise InvalidPolicy("The file is empty. It should hold version, tiers, regions and policies.")
-    fields = read_fields(document, _DOCUMENT)
+    stored = stored or PolicySet()
+    prepare = partial(with_stored_algorithms, stored={policy.name: policy for policy in stored.policies})
+    fields = read_fields(document, {**_DOCUMENT, "policies": _members("policy", prepare)})
     fields.pop("version", None)
-    found, stored = PolicySet(**fields), stored or PolicySet()
+    found = PolicySet(**fields)
     for conflict in conflicts(found):
         raise conflict
     tiers = dict.fromkeys(tier.name for tier in found.tiers + stored.tiers)
