@@ -74,8 +74,8 @@ class LogReplayAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
     def get_urls(self) -> list[URLPattern]:
         return [path("", self.admin_site.admin_view(self.page), name="ratelimit_app_logreplay_changelist")]
 
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return False
+    def get_model_perms(self, request: HttpRequest) -> dict[str, bool]:
+        return {"view": self.has_view_permission(request)}
 
     def page(self, request: HttpRequest) -> HttpResponse:
         if not self.has_view_permission(request):
