@@ -61,10 +61,17 @@ def standings(
     readable: Callable[[Policy], bool] = counts_one_client,
 ) -> list[Standing]:
     """Give an identified client's limits in each policy, and its usage in those that are `readable`."""
+    keys = [(policy, client.key(policy.key) if readable(policy.policy) else None) for policy in policies]
+    return standings_under(engine, client, keys)
+
+
+def standings_under(
+    engine: Engine, client: Client, keys: Iterable[tuple[CompiledPolicy, str | None]]
+) -> list[Standing]:
+    """The same, for counters that the caller names. Under None, only the limits are given."""
     ticket = Ticket(engine, client, None)
     rows: list[tuple[Charge, str | None]] = []
-    for policy in policies:
-        key = client.key(policy.key) if readable(policy.policy) else None
+    for policy, key in keys:
         charge = build_charge(ticket, rule_for(ticket, policy), key or "", policy.cost)
         charge.lines = [line for line in charge.lines if line.counter.kind is not BREAKER]
         rows.append((charge, key))

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from django.utils.text import get_text_list
 from django.utils.translation import gettext as _
 
 from ratelimit_app import clients
@@ -12,7 +13,7 @@ from ratelimit_app.identity.names import describe, find
 from ratelimit_app.models import Override
 from ratelimit_app.models.clients import now
 from ratelimit_app.operations.support import resetting
-from ratelimit_app.operations.support.counter_keys import counter_keys
+from ratelimit_app.operations.support.counter_keys import counter_keys, key_of
 from ratelimit_app.operations.support.enquiry import CannotHelp, Enquiry
 from ratelimit_app.operations.support.stand_in import StandIn
 from ratelimit_app.operations.support.usage import label_of
@@ -43,14 +44,17 @@ def _counter(client: StandIn, given: Any) -> tuple[Policy, str, dict[str, str]]:
     """The policy and the key of one of the counters on the page, and words for both."""
     if compiled := client.snapshot.policies.get(given.get("policy", "")):
         for parts in counter_keys(client, compiled.policy).found:
-            if (key := "|".join(part.subject for part in parts)) == given.get("key"):
+            if (key := key_of(parts)) == given.get("key"):
                 return compiled.policy, key, {"policy": compiled.name, "counter": label_of(parts)}
     raise CannotHelp(_("The policy has changed since the page was loaded, so nothing was done."))
 
 
 def _reset_all(client: StandIn, given: Any) -> str:
-    resetting.reset_client(client, [compiled.policy for compiled in client.snapshot.policies.values()])
-    return _("Reset the usage and bans of %s, except in shared counters.") % _name(client)
+    resetting.reset_client(client, client.snapshot.policies.values())
+    enquiry = client.enquiry
+    named = [_name(client), enquiry.client and enquiry.address, enquiry.value and _("the value given")]
+    whom = get_text_list(list(dict.fromkeys(filter(None, named))), _("and"))
+    return _("Reset the usage and bans of %s, except in shared counters.") % whom
 
 
 def _reset(client: StandIn, given: Any) -> str:

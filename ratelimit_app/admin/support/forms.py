@@ -1,5 +1,6 @@
 """What an operator types on the support pages."""
 
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
@@ -8,7 +9,7 @@ from django.utils.translation import gettext_lazy as _
 
 from ratelimit_app.core.rate import parse_rate
 from ratelimit_app.core.subject import ADDRESS
-from ratelimit_app.identity.names import UnknownClient
+from ratelimit_app.identity.names import UnknownClient, describe
 from ratelimit_app.models.clients import KEY_SHAPE
 from ratelimit_app.operations.support.enquiry import Enquiry, find_client, read_address
 from ratelimit_app.operations.support.explaining import LONGEST_URL
@@ -24,7 +25,7 @@ class SearchInput(forms.TextInput):
         super().__init__({"placeholder": placeholder, "autocomplete": "off", "spellcheck": "false"})
 
     def format_value(self, value: Any) -> str | None:
-        return super().format_value(value and KEY_SHAPE.sub(r"rl_\1", value))
+        return KEY_SHAPE.sub(r"rl_\1", value) if value else None
 
 
 class EnquiryForm(forms.Form):
@@ -42,8 +43,8 @@ class EnquiryForm(forms.Form):
         widget=SearchInput(_("Optional")),
     )
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, label_suffix="", **kwargs)
+    def __init__(self, data: Any = None, initial: Any = None) -> None:
+        super().__init__(data, initial=initial, label_suffix="")
 
     def clean(self) -> dict[str, Any]:
         typed, client, address = self.cleaned_data.get("client"), "", ""
@@ -70,6 +71,17 @@ def as_fields(enquiry: Enquiry) -> dict[str, str]:
     if enquiry.address and not enquiry.client:
         fields |= {"client": f"{ADDRESS}:{enquiry.address}", "ip": ""}
     return {name: text for name, text in fields.items() if text}
+
+
+def as_typed(enquiry: Enquiry) -> dict[str, str]:
+    """The same, with the client's name where that means no other."""
+    fields = as_fields(enquiry)
+    if client := fields.get("client"):
+        name = describe([client])[client]
+        with suppress(UnknownClient):
+            if find_client(name) == enquiry.subject:
+                fields["client"] = name
+    return fields
 
 
 class RequestForm(EnquiryForm):
@@ -107,7 +119,7 @@ class OverrideForm(forms.Form):
 class BlockForm(forms.Form):
     lasts = forms.TypedChoiceField(
         label=_("For"),
-        choices={**_HOURS, "": _("Until lifted")},
+        choices=[*_HOURS.items(), ("", _("Until lifted"))],
         coerce=_duration,
         required=False,
         empty_value=None,

@@ -12,7 +12,7 @@ from django.utils.translation import gettext as _
 
 from ratelimit_app.admin.clients.fields import KINDS
 from ratelimit_app.admin.support import actions
-from ratelimit_app.admin.support.forms import BlockForm, EnquiryForm, OverrideForm, as_fields
+from ratelimit_app.admin.support.forms import BlockForm, EnquiryForm, OverrideForm, as_fields, as_typed
 from ratelimit_app.admin.support.page import SupportPage
 from ratelimit_app.identity.names import describe
 from ratelimit_app.models import AccessRule, ClientLookup
@@ -48,6 +48,8 @@ class ClientLookupAdmin(SupportPage):
         if request.method == "POST" and not (invalid or enquiry.value):
             return HttpResponseRedirect(f"{request.path}?{urlencode(fields)}")
         found = look_up(working_engine(), enquiry)
+        context["form"] = EnquiryForm(initial=as_typed(enquiry))
+        forms["override"].initial = {"policy": found.usages[0].policy.name} if found.usages else {}
         context |= {"found": found, "fields": fields, "may": may, "forms": forms, **_names(found, enquiry)}
         return None
 
@@ -76,9 +78,11 @@ def _names(found: Findings, enquiry: Enquiry) -> dict[str, Any]:
     for row in rows:
         row.client_name = f"{KINDS[row.subject.partition(':')[0]]} {names[row.subject]}"
     blocks = [rule.subject for rule in found.rules if rule.action == AccessRule.Action.BLOCK]
+    can_have_rows = bool(enquiry.client or client.address.ip)
     return {
         "name": names[enquiry.subject] or _("The value given"),
         "kind": KINDS.get(client.kind, _("Address") if enquiry.address else ""),
         "related": [(KINDS[name.partition(":")[0]], name, names[name]) for name in related],
-        "has_own_block": bool(enquiry.subject) and actions.row_subject(enquiry) in blocks,
+        "can_have_rows": can_have_rows,
+        "has_own_block": can_have_rows and actions.row_subject(enquiry) in blocks,
     }

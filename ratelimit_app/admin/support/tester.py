@@ -5,7 +5,7 @@ from typing import Any
 from django.contrib import admin
 from django.http import HttpRequest
 
-from ratelimit_app.admin.support.forms import RequestForm, as_fields
+from ratelimit_app.admin.support.forms import RequestForm, as_fields, as_typed
 from ratelimit_app.admin.support.page import SupportPage
 from ratelimit_app.models import RequestTester
 from ratelimit_app.operations.support.enquiry import working_engine
@@ -28,3 +28,4 @@ class RequestTesterAdmin(SupportPage):
             method, path = form.cleaned_data["method"] or "GET", form.cleaned_data["path"]
             context["found"] = explain(engine, method, path, form.enquiry)
             context["fields"] = as_fields(form.enquiry)
+            form.data = data.dict() | as_typed(form.enquiry)

@@ -55,7 +55,7 @@ class Command(ClientCommand):
 
     def one(self, engine: Engine, enquiry: Enquiry, name: str | None) -> str:
         client = StandIn(engine, enquiry)
-        policies = [each.policy for each in client.snapshot.policies.values() if name in (None, each.name)]
+        policies = [each for each in client.snapshot.policies.values() if name in (None, each.name)]
         cleared = reset_client(client, policies)
         left = [
             f"  {each.name}: counted {describe_key(each.key)}"

@@ -1,5 +1,7 @@
 """The names that a client's counters can have, worked out so that Redis need not be searched."""
 
+from copy import copy
+from dataclasses import replace
 from http import HTTPMethod
 from itertools import islice, product
 from typing import NamedTuple
@@ -7,7 +9,7 @@ from typing import NamedTuple
 from django.utils.translation import gettext as _
 
 from ratelimit_app.analytics.privacy import is_hashed
-from ratelimit_app.core.policy import Policy
+from ratelimit_app.core.policy import IDENTITY_PARTS, Policy
 from ratelimit_app.core.subject import split_subject, subject
 from ratelimit_app.identity.caller import Caller
 from ratelimit_app.identity.keys import endpoint_subject, hashed_subject, method_subject
@@ -34,25 +36,31 @@ class Part(NamedTuple):
 class Keys(NamedTuple):
     found: list[tuple[Part, ...]]
     note: str = ""  # why there are none, or why there may be more
+    partial: bool = False  # the one that matters may not be among them
+
+
+def key_of(parts: tuple[Part, ...]) -> str:
+    return "|".join(part.subject for part in parts)
 
 
 def counter_keys(client: StandIn, policy: Policy) -> Keys:
     choices = {}
     for part in policy.key:
         # A body field cannot exempt anyone, and the made-up request has no body.
-        read = client.address.subject if part.startswith("body:") else client.read(part)
+        read = client.address.subject if part.startswith("body:") else client.key((part,))
         if read is None:
             return Keys([], _("Exempt: the function for “%s” skips this client.") % part)
         choices[part] = _values(client, policy, part, read)
     found = list(islice(product(*choices.values()), MOST_KEYS + 1))
     if len(found) > MOST_KEYS:
-        return Keys(found[:MOST_KEYS], _("Only the first %d of its possible counters are read.") % MOST_KEYS)
+        note = _("Only the first %d of its possible counters are covered.") % MOST_KEYS
+        return Keys(found[:MOST_KEYS], note, partial=True)
     unknown = [
         part
         for part, values in choices.items()
         if not values or not (part in ("endpoint", "method", "region") or any(each.likely for each in values))
     ]
-    return Keys(found, _what_to_give(unknown))
+    return Keys(found, _what_to_give(unknown), bool(unknown))
 
 
 def _values(client: StandIn, policy: Policy, part: str, read: str) -> list[Part]:
@@ -61,17 +69,20 @@ def _values(client: StandIn, policy: Policy, part: str, read: str) -> list[Part]
         values = _of_any_request(policy, part)
     elif read != client.address.subject:
         # Code may have passed `limiter.hit` a value of its own in place of a client.
-        given = _given(client, part) if part in _OF_CLIENT else []
+        given = _given(client, policy, part) if part in _OF_CLIENT else []
         known = enquiry.client or enquiry.address or part == "global" or client.has_request
         return [Part(read, own=read == enquiry.client or part == "token"), *given] if known else given
     elif part == "region":
-        names = (region.name for region in client.snapshot.source.regions)
+        # Any region's counter is this client's only if another part says so.
+        tried = not client.has_request and any(other in _OF_CLIENT for other in policy.key)
+        names = [region.name for region in client.snapshot.source.regions] if tried else []
         values = [Part(subject(part, name), likely=False) for name in names]
     else:
-        values = _given(client, part) + _guessed(client, part)
+        values = _given(client, policy, part) + _guessed(client, part)
     # Where a request lacks the part, its address stands in.
     certain = part in _OF_CLIENT or (client.has_request and kind in _OF_URL and not enquiry.value)
-    if enquiry.address and part != "method" and (certain or part == "region" or not client.has_request):
+    certain = certain or (part == "region" and not client.context.conf.region_header)
+    if enquiry.address and part != "method" and (certain or not client.has_request):
         values.append(Part(client.address.subject, own=True, likely=certain))
     return values
 
@@ -86,13 +97,13 @@ def _of_any_request(policy: Policy, part: str) -> list[Part]:
     return [Part(name, path, likely=False) for name, path in paths.items()]
 
 
-def _given(client: StandIn, part: str) -> list[Part]:
+def _given(client: StandIn, policy: Policy, part: str) -> list[Part]:
     if not (value := client.enquiry.value):
         return []
     name = Caller(client.context, client.snapshot, (part,), value).key((part,))
     if not is_hashed(name) or (part in _OF_CLIENT and client.has_request):
         return []
-    return [Part(name, _("the value given"), own=True, likely=part not in _OF_CLIENT)]
+    return [Part(name, _("the value given"), own=True, likely=part not in _OF_CLIENT or _for_code(policy))]
 
 
 def _guessed(client: StandIn, part: str) -> list[Part]:
@@ -106,12 +117,37 @@ def _guessed(client: StandIn, part: str) -> list[Part]:
         return []
     username, email = account.get_username(), getattr(account, account.get_email_field_name(), "")
     usual = (email or username) if field == "email" else username
-    names_account = field in (account.USERNAME_FIELD, *_ACCOUNT_FIELDS)
     guesses = {hashed_subject(client.context, part, name): name for name in (email, username) if name}
     return [
-        Part(key, f"“{name}”", own=True, likely=names_account and name == usual)
+        Part(key, f"“{name}”", own=True, likely=_names_account(client, part) and name == usual)
         for key, name in guesses.items()
     ]
+
+
+def _names_account(client: StandIn, part: str) -> bool:
+    fields = (client.account.USERNAME_FIELD, *_ACCOUNT_FIELDS) if client.account else ()
+    return part in [f"body:{field}" for field in fields]
+
+
+def _for_code(policy: Policy) -> bool:
+    return not (policy.paths or policy.views or policy.scopes)
+
+
+def is_login_form(client: StandIn, policy: Policy) -> bool:
+    """Whether the policy knows this user only by a name typed into a form."""
+    by_name = any(_names_account(client, part) for part in policy.key)
+    return by_name and set(policy.key).isdisjoint(IDENTITY_PARTS)
+
+
+def as_limited(client: StandIn, policy: Policy) -> StandIn:
+    """The client whose tier and overrides choose the limits of these counters."""
+    enquiry = client.enquiry
+    if is_login_form(client, policy):
+        return StandIn(client.engine, replace(enquiry, client=""))
+    if enquiry.value and not (enquiry.subject or client.has_request) and _for_code(policy):
+        client = copy(client)
+        client.tier = client.snapshot.default_tier  # as in `limiter.hit`
+    return client
 
 
 def _what_to_give(unknown: list[str]) -> str:

@@ -84,7 +84,7 @@ def _made_up_request(method: str, url: str) -> tuple[HttpRequest, str]:
     except ValueError:
         message = _("Give a path such as /api/items/, or a whole URL, of at most %d characters.")
         raise CannotHelp(message % LONGEST_URL) from None
-    http.method, http.GET = method, QueryDict(parts.query)  # type: ignore[assignment]
+    http.method, http.GET = method, QueryDict(parts.query)
     http.path = http.path_info = unquote(parts.path) or "/"
     if host := (parts.hostname or "").removesuffix("."):
         http.META["HTTP_HOST"] = host
@@ -114,7 +114,7 @@ def _objection(policy: Policy, target: Target, selected: str) -> str:
     if not selected:
         if selected_by(policy, target):
             return _("The view is marked with ratelimit_exempt.")
-        return _("It covers only: %s.") % wording.describe_selection(policy)
+        return _("No match. %s") % wording.describe_policy(policy)
     if policy.mode is Mode.OFF:
         return _("It matches, but is switched off.")
     return {

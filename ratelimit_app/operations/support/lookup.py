@@ -6,12 +6,14 @@ from django.db.models import Q
 from django.utils.text import get_text_list
 from django.utils.translation import gettext as _
 
+from ratelimit_app.analytics.privacy import is_hashed
 from ratelimit_app.analytics.queries import recent_refusals
-from ratelimit_app.core.subject import ORGANIZATION, USER, split_subject
+from ratelimit_app.core.subject import ADDRESS, ORGANIZATION, USER, split_subject
 from ratelimit_app.enforcement.engine import Engine
 from ratelimit_app.models import AccessRule, ApiKey, Override, ThrottleLog
 from ratelimit_app.models.changes import database
 from ratelimit_app.models.clients import now
+from ratelimit_app.operations.support.counter_keys import is_login_form
 from ratelimit_app.operations.support.enquiry import Enquiry
 from ratelimit_app.operations.support.stand_in import StandIn
 from ratelimit_app.operations.support.usage import Usage, read_usage, store_warning
@@ -31,6 +33,7 @@ class Findings:
     overrides: list[Override]
     api_keys: list[ApiKey]
     refusals: list[ThrottleLog]
+    login_addresses: list[str]
 
 
 def look_up(engine: Engine, enquiry: Enquiry) -> Findings:
@@ -49,7 +52,16 @@ def look_up(engine: Engine, enquiry: Enquiry) -> Findings:
         list(Override.objects.using(database()).filter(in_force).order_by("-pk")[:_MOST_ROWS]),
         api_keys(enquiry.client),
         sorted(refusals, key=lambda row: row.at, reverse=True)[:_MOST_REFUSALS],
+        _login_addresses(client, usages),
     )
+
+
+def _login_addresses(client: StandIn, usages: list[Usage]) -> list[str]:
+    """Who was lately refused by a policy that locks this account. The log does not say for which account."""
+    names = [usage.policy.name for usage in usages if usage.refuses and is_login_form(client, usage.policy)]
+    rows = (row for name in names for row in ThrottleLog.objects.filter(policy=name)[:_MOST_REFUSALS])
+    subjects = dict.fromkeys(split_subject(row.client) for row in rows if not is_hashed(row.client))
+    return [address for kind, address in subjects if kind == ADDRESS]
 
 
 def api_keys(owner: str) -> list[ApiKey]:
@@ -84,7 +96,7 @@ def _verdict(client: StandIn, usages: list[Usage]) -> tuple[str, str]:
     if settled := settled_by_rule(client):
         return settled
     if names := refusing(usages):
-        return "bad", _("Refused just now by %s.") % names
+        return "bad", _("Being refused by %s.") % names
     if any(usage.store_failed for usage in usages):
         return "warn", _("Usage is unknown.")
-    return "ok", _("None of the counters below refuses just now.")
+    return "ok", _("None of the counters below is at its limit.")

@@ -17,10 +17,11 @@ from ratelimit_app.enforcement.planning import build_charge
 from ratelimit_app.enforcement.ticket import Ticket
 from ratelimit_app.models import Override
 from ratelimit_app.models.changes import database
-from ratelimit_app.operations.support.counter_keys import counter_keys
+from ratelimit_app.operations.support.counter_keys import counter_keys, key_of
 from ratelimit_app.operations.support.enquiry import CannotHelp
 from ratelimit_app.operations.support.stand_in import StandIn
-from ratelimit_app.operations.support.usage import KEYS_PER_CALL
+from ratelimit_app.operations.support.usage import KEYS_PER_CALL, read_usage
+from ratelimit_app.policies.compiled import CompiledPolicy
 from ratelimit_app.policies.counters import build_rule
 from ratelimit_app.store.base import RESET, UNANSWERED, Call
 from ratelimit_app.store.redis import SharedStore
@@ -29,14 +30,16 @@ from ratelimit_app.store.redis import SharedStore
 _USAGE_OR_BAN = re.compile(rb"\}:[^:}]+:(?:ban|[a-z]\d+[a-z]+)\Z")
 
 
-def reset_client(client: StandIn, policies: Iterable[Policy]) -> list[str]:
-    """Clear the counters that are this client's alone, and name the policies that can have any."""
+def reset_client(client: StandIn, policies: Iterable[CompiledPolicy]) -> list[str]:
+    """Clear the counters that are this client's alone, and name the policies in which it has one."""
     cleared = []
     for policy in policies:
-        own = [parts for parts in counter_keys(client, policy).found if any(part.own for part in parts)]
-        reset_counters(client, policy, ["|".join(part.subject for part in parts) for parts in own])
-        if any(all(part.likely or not part.own for part in parts) for parts in own):
+        keys = counter_keys(client, policy.policy).found
+        own = [parts for parts in keys if any(part.own for part in parts)]
+        certain = any(all(part.likely for part in parts if part.own) for parts in own)
+        if certain or (own and any(reading.own for reading in read_usage(client, policy).readings)):
             cleared.append(policy.name)
+        reset_counters(client, policy.policy, [key_of(parts) for parts in own])
     return cleared
 
 

@@ -83,9 +83,11 @@ class StandIn(Client):
             self.tier, self.tier_source = self._find_tier()
             self.name = self.address.subject
             self.doubt(_("A member or an API key may have a tier or overrides of its own."))
+        if self.context.directory.has_networks and not self.enquiry.address:
+            self.doubt(_("Some networks have rules or overrides. Give an address to check those too."))
         conf = self.context.conf
         if self.kind in (USER, API_KEY) and (conf.tier_resolver or conf.organization_resolver):
-            self.doubt(_("The project's resolvers were shown this client, but no headers, session or token."))
+            self.doubt(_("If the project's resolvers read headers or a session, real requests may differ."))
 
     def ask(self, function: RequestFunction | None) -> Any:
         """A function that fails on a made-up request is not at fault, so nothing is logged."""
@@ -106,14 +108,6 @@ class StandIn(Client):
     def doubt(self, sentence: str) -> None:
         if sentence not in self.doubts:
             self.doubts.append(sentence)
-
-    def key(self, parts: tuple[str, ...]) -> str:
-        """It is asked only about parts that were read already: see `usage`."""
-        return "|".join(parts)
-
-    def read(self, part: str) -> str | None:
-        """What this key part gives for the made-up request, or None if that is exempt."""
-        return super().key((part,))
 
     @property
     def tier_origin(self) -> str:

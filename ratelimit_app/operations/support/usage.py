@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable
-from copy import copy
 from dataclasses import dataclass, field, replace
 
 from django.utils.formats import number_format
@@ -11,9 +10,9 @@ from django.utils.translation import gettext as _
 from ratelimit_app.core.duration import DAY, HOUR, MINUTE, SECOND
 from ratelimit_app.core.policy import Mode, Policy
 from ratelimit_app.core.subject import ORGANIZATION, split_subject
-from ratelimit_app.enforcement.standing import Allowance, Standing, standings
+from ratelimit_app.enforcement.standing import Allowance, Standing, standings_under
 from ratelimit_app.identity.names import describe
-from ratelimit_app.operations.support.counter_keys import Part, counter_keys
+from ratelimit_app.operations.support.counter_keys import Part, as_limited, counter_keys, key_of
 from ratelimit_app.operations.support.stand_in import StandIn
 from ratelimit_app.policies import wording
 from ratelimit_app.policies.compiled import CompiledPolicy
@@ -77,39 +76,29 @@ class Usage:
 
 def read_usage(client: StandIn, policy: CompiledPolicy, *, counters: bool = True) -> Usage:
     """Without `counters`, give only the limits."""
-    (blank,) = standings(client.engine, client, [policy], readable=lambda policy: False)
+    limited = as_limited(client, policy.policy)
+    (blank,) = standings_under(client.engine, limited, [(policy, None)])
     limits = wording.describe_limits([allowance.limit for allowance in blank.allowances])
     usage = Usage(policy.policy, limits)
     if not blank.allowances:
         return usage
     if policy.by_region and not client.region:
         client.doubt(_("The client's region is not known here, and some limits differ by region."))
-    keys, usage.note = counter_keys(client, policy.policy)
-    usage.unread = not counters or (client.has_request and not keys and not _is_exempt(client, policy))
+    keys, usage.note, partial = counter_keys(client, policy.policy)
+    usage.unread = partial or not counters
     for start in range(0, len(keys) if counters else 0, KEYS_PER_CALL):
         batch = keys[start : start + KEYS_PER_CALL]
-        found = standings(client.engine, client, [_keyed(policy, parts) for parts in batch], lambda _: True)
+        found = standings_under(client.engine, limited, [(policy, key_of(parts)) for parts in batch])
         if any(standing.store_failed for standing in found):
             # What a process counts for itself in an outage is not the client's usage.
             return replace(usage, readings=[], note="", unread=True, store_failed=True)
         for parts, standing in zip(batch, found, strict=True):
-            reading = _reading(client, parts, standing)
-            if reading.in_use or all(part.likely for part in parts):
-                usage.readings.append(replace(reading, label=label_of(parts)))
+            in_use = standing.banned_until or any(allowance.used for allowance in standing.allowances)
+            if in_use or all(part.likely for part in parts):
+                usage.readings.append(_reading(client, parts, standing))
     if counters and not (usage.readings or usage.note):
         usage.note = _("Nothing used.")
     return usage
-
-
-def _is_exempt(client: StandIn, policy: CompiledPolicy) -> bool:
-    return any(part in client.context.conf.keys and client.read(part) is None for part in policy.key)
-
-
-def _keyed(policy: CompiledPolicy, parts: Iterable[Part]) -> CompiledPolicy:
-    """The policy with values in place of its key parts, which a StandIn only joins."""
-    keyed = copy(policy)
-    keyed.key = tuple(part.subject for part in parts)
-    return keyed
 
 
 def label_of(parts: tuple[Part, ...]) -> str:
@@ -136,7 +125,7 @@ def _reading(client: StandIn, parts: tuple[Part, ...], standing: Standing) -> Re
     now = client.context.clock.time()
     return Reading(
         standing.key or "",
-        "",
+        label_of(parts),
         any(part.own for part in parts),
         [_gauge(allowance, now) for allowance in standing.allowances],
         roughly(standing.banned_until - now) if standing.banned_until else "",

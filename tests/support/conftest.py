@@ -1,0 +1,47 @@
+import io
+
+import pytest
+from django.contrib.auth.models import Permission, User
+from django.core.management import call_command
+from django.test import Client
+
+from tests.enforcement.scene import scene
+
+__all__ = ["scene"]
+
+LOOKUP = "/admin/ratelimit_app/clientlookup/"
+TESTER = "/admin/ratelimit_app/requesttester/"
+
+
+@pytest.fixture
+def alice(db):
+    return User.objects.create_user("alice", "alice@example.com")
+
+
+@pytest.fixture
+def as_alice(alice):
+    return signed_in(alice)
+
+
+def signed_in(user):
+    client = Client()
+    client.force_login(user)
+    return client
+
+
+def operator(*permissions):
+    user = User.objects.create_user(f"operator{User.objects.count()}", is_staff=True)
+    user.user_permissions.set(Permission.objects.filter(codename__in=permissions))
+    return signed_in(user)
+
+
+def command(name, *arguments):
+    output = io.StringIO()
+    call_command(f"ratelimit_{name}", *arguments, stdout=output)
+    return output.getvalue()
+
+
+def readings(response, policy="p"):
+    """The units used of each limit, by the counter's label."""
+    (usage,) = [each for each in response.context["found"].usages if each.policy.name == policy]
+    return {reading.label: [gauge.used for gauge in reading.gauges] for reading in usage.readings}
