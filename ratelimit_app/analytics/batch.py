@@ -19,11 +19,11 @@ class Visit(NamedTuple):
 
     client: str
     tier: str
-    policies: list[str]
+    policies: tuple[str, ...]
     requests: int
     first: int
     last: int
-    peaks: list[int]  # for each policy, the highest percentage used of a limit, or -1
+    peaks: tuple[int, ...]  # for each policy, the highest percentage used of a limit, or -1
 
 
 class Refusal(NamedTuple):

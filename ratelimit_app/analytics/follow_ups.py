@@ -22,15 +22,17 @@ class _Step(NamedTuple):
 
 def follow(visits: list[Visit], refusals: list[Refusal]) -> Totals:
     steps: defaultdict[tuple[str, str], list[_Step]] = defaultdict(list)
+    stored = {(wait.client, wait.policy): wait for wait in rows(Wait)} if visits or refusals else {}
     for refusal in refusals:
-        if not refusal.shadow and refusal.retry != NEVER:
-            own = steps[refusal.client, refusal.policy]
+        key = refusal.client, refusal.policy
+        followed = key in stored or len(stored) < MOST_FOLLOWED
+        if followed and not refusal.shadow and refusal.retry != NEVER:
+            own = steps[key]
             own.append(_Step(refusal.first, refusal.retry, refusal.tier))
             if refusal.requests > 1:
                 own.append(
                     _Step(refusal.last, max(1, refusal.first + refusal.retry - refusal.last), refusal.tier)
                 )
-    stored = {(wait.client, wait.policy): wait for wait in rows(Wait)} if visits or steps else {}
     for visit in visits:
         for policy in visit.policies:
             if (key := (visit.client, policy)) in steps or key in stored:

@@ -51,10 +51,18 @@ def _read(details: list[str]) -> tuple[list[Visit], list[Refusal]]:
     visits, refusals = [], []
     for text in details:
         _, visit_rows, refusal_rows = json.loads(text)
-        for client, tier, names, *numbers in visit_rows:
-            policies = [storable(name, LONGEST_NAME) for name in names]
+        for client, tier, names, requests, first, last, peaks in visit_rows:
+            policies = tuple(storable(name, LONGEST_NAME) for name in names)
             visits.append(
-                Visit(storable(client, LONGEST_SUBJECT), storable(tier, LONGEST_NAME), policies, *numbers)
+                Visit(
+                    storable(client, LONGEST_SUBJECT),
+                    storable(tier, LONGEST_NAME),
+                    policies,
+                    requests,
+                    first,
+                    last,
+                    tuple(peaks),
+                )
             )
         for row in refusal_rows:
             lengths = LONGEST_SUBJECT, LONGEST_PATH, 10, LONGEST_NAME, LONGEST_NAME, LONGEST_PATH

@@ -23,9 +23,10 @@ _WHILE_OPEN = 500
 _FOR_GOOD = 30
 
 _MEASURES = "requests", "refused", "peak"
+_Measures = tuple[int, ...]  # not lists, which the garbage collector would keep walking
 _Key = TypeVar("_Key")
 # By start, policy and tier, and then by client: the measures.
-_Groups = defaultdict[tuple[int, str, str], dict[str, list[int]]]
+_Groups = defaultdict[tuple[int, str, str], dict[str, _Measures]]
 
 
 def add(visits: list[Visit], refusals: list[Refusal]) -> None:
@@ -59,17 +60,15 @@ def trim(since: int, now: int) -> None:
             if size > len(_MEASURES) * most:
                 with sole_writer():
                     group = recent.filter(start=start, policy=policy, tier=tier)
-                    clients = {pk: measures for pk, *measures in group.values_list("pk", *_MEASURES)}
+                    clients = {row[0]: row[1:] for row in group.values_list("pk", *_MEASURES)}
                     delete_all(ClientRollup, list(clients.keys() - _leading(clients, most)))
 
 
-def _merge(clients: dict[str, list[int]], client: str, requests: int, refused: int, peak: int) -> None:
+def _merge(clients: dict[str, _Measures], client: str, requests: int, refused: int, peak: int) -> None:
     if (measures := clients.get(client)) is None:
-        clients[client] = [requests, refused, peak]
+        clients[client] = requests, refused, peak
     else:
-        measures[0] += requests
-        measures[1] += refused
-        measures[2] = max(measures[2], peak)
+        clients[client] = measures[0] + requests, measures[1] + refused, max(measures[2], peak)
 
 
 def _coarser(groups: _Groups, grain: int) -> _Groups:
@@ -81,7 +80,7 @@ def _coarser(groups: _Groups, grain: int) -> _Groups:
     return merged
 
 
-def _leading(clients: dict[_Key, list[int]], most: int) -> set[_Key]:
+def _leading(clients: dict[_Key, _Measures], most: int) -> set[_Key]:
     refused = [key for key, measures in clients.items() if measures[1]]
     near = [key for key, measures in clients.items() if measures[2] >= NEAR_LIMIT]
     return {
@@ -91,7 +90,7 @@ def _leading(clients: dict[_Key, list[int]], most: int) -> set[_Key]:
     }
 
 
-def _save(grain: int, kept: dict[tuple[int, str, str, str], list[int]]) -> None:
+def _save(grain: int, kept: dict[tuple[int, str, str, str], _Measures]) -> None:
     if not kept:
         return
     starts = [key[0] for key in kept]

@@ -49,7 +49,7 @@ def test_pruning_deletes_in_small_batches(limit, clock, monkeypatch):
     clock.advance(31 * DAY)
     with CaptureQueriesContext(connection) as queries:
         pruning.prune()
-    assert sum(query["sql"].startswith('DELETE FROM "ratelimit_app_throttlelog"') for query in queries) == 3
+    assert sum(query["sql"].startswith("DELETE") and "throttlelog" in query["sql"] for query in queries) == 3
     assert not ThrottleLog.objects.exists()
 
 
