@@ -1,6 +1,7 @@
 """Work that a process does away from its requests."""
 
 import logging
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -35,6 +36,11 @@ def repeat(job: Callable[[], object], seconds: float, until: threading.Event) ->
                 report(f"job:{name}", "The background job %s failed.", name, exc_info=True)
 
     threading.Thread(target=loop, name=f"ratelimit_app {name}", daemon=True).start()
+
+
+def tests_are_running() -> bool:
+    """In a project's tests, another thread's connection cannot see the open transaction, or waits for it."""
+    return hasattr(getattr(sys.modules.get("django.test.utils"), "_TestState", None), "saved_data")
 
 
 class WouldBlock(BaseException):

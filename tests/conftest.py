@@ -31,6 +31,7 @@ import asyncio
 import os
 
 import pytest
+from django.db import connections
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
@@ -52,6 +53,12 @@ hypothesis_settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 hypothesis_settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup():
+    """Django's checks of a connection that one test left open would fail a test without a database."""
+    connections.close_all()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -1,7 +1,6 @@
 """Gathers a process's decisions, and sends them on in batches: to Redis, or without it to the database."""
 
 import os
-import sys
 import threading
 from collections import deque
 from collections.abc import Iterator
@@ -26,6 +25,7 @@ from ratelimit_app.core.duration import HOUR
 from ratelimit_app.identity.context import IdentityContext
 from ratelimit_app.models.log import LONGEST_NAME
 from ratelimit_app.models.rollups import ALL_POLICIES
+from ratelimit_app.policies.reload import is_private
 from ratelimit_app.store.base import Store
 from ratelimit_app.store.opening import open_store
 
@@ -49,7 +49,7 @@ class Recorder:
         self._unconfirmed: Batch | None = None  # sent again as it is, until it is known to have arrived
         self._troubles: dict[str, float] = {}
         # Asked now: by the time the process exits, a test runner has put the real database back.
-        self._in_tests = _tests_are_running()
+        self._in_tests = process.tests_are_running()
         _newest[os.getpid()] = self
         after_uvicorn_stops(self.flush)
 
@@ -67,7 +67,7 @@ class Recorder:
     def flush(self) -> None:
         """Runs on a background thread, and when the engine closes."""
         try:
-            self.send(may_query=not (self._in_tests or _database_is_private()))
+            self.send(may_query=not (self._in_tests or is_private(database())))
         except (*STORE_FAULTS, DatabaseFault) as error:
             process.report("flush", "Cannot send counts on, so they wait in this process: %.200s", error)
         finally:
@@ -146,13 +146,3 @@ def current_store() -> Iterator[Store]:
     else:
         with closing(open_store(get_conf())) as store:
             yield store
-
-
-def _tests_are_running() -> bool:
-    """A write from another thread would outlive a TestCase's transaction, or wait for it."""
-    return hasattr(getattr(sys.modules.get("django.test.utils"), "_TestState", None), "saved_data")
-
-
-def _database_is_private() -> bool:
-    connection = connections[database()]
-    return connection.vendor == "sqlite" and connection.is_in_memory_db()  # type: ignore[attr-defined]

@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import Any
 
 from ratelimit_app.core.decision import Decision
-from ratelimit_app.core.policy import Limit, Mode, Policy
+from ratelimit_app.core.policy import Limit, Policy
 
 NEVER = -1  # a line's `retry` when its cost can never fit
 UNREAD = -1  # a line's `remaining` until a store has answered
@@ -40,6 +40,7 @@ class Rule:
     counters: tuple[Counter, ...]
     memorable: bool  # a refusal stays true until its retry time
     leased: bool
+    shadow: bool
     follows_up: bool  # the store must be told how the request ended
 
 
@@ -50,6 +51,7 @@ class Line:
         "__weakref__",
         "cost",
         "counter",
+        "earlier",
         "extra",
         "key",
         "mark",
@@ -71,6 +73,7 @@ class Line:
         self.retry = 0  # 0 if the cost fits, else how long until it does, or NEVER
         self.remaining = UNREAD
         self.taken = 0
+        self.earlier: tuple[tuple[int, int], ...] = ()  # the mark and `taken` before each later charge
 
     def adjustment(self, units: int) -> "Line":
         """A line that changes what this one took, in the window and store that it was taken from."""
@@ -102,7 +105,7 @@ class Charge:
 
     @property
     def shadow(self) -> bool:
-        return self.rule.policy.mode is Mode.SHADOW
+        return self.rule.shadow
 
     @property
     def retry(self) -> int:
@@ -133,5 +136,5 @@ class Event:
     tier: str  # "" if no policy needed to know
     endpoint: str  # the URL pattern; "" for a 404, or outside a request
     method: str  # as the client sent it
-    path: str  # as the client sent it, without the query
+    path: str  # without the query or anything like a secret; "" where no policy can have objected
     waited: int = 0  # how long it was held for its turn

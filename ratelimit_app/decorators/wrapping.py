@@ -19,6 +19,7 @@ from ratelimit_app.enforcement import drf, live
 from ratelimit_app.enforcement.http import abandon, aclose, close, join
 from ratelimit_app.enforcement.pipeline import conclude, decide
 from ratelimit_app.enforcement.refusals import refusal_response
+from ratelimit_app.enforcement.revising import revise
 from ratelimit_app.enforcement.steps import Steps, arun, off_loop, run
 from ratelimit_app.enforcement.ticket import Ticket
 
@@ -113,7 +114,7 @@ class Guard:
 
 def _decide(ticket: Ticket, site: Site, added: list[Any]) -> Steps:
     if ticket.charges or ticket.client.identified:
-        yield from stage.revise(ticket, added)
+        yield from revise(ticket, added)
     if site.drf:
         # In front of DRF's dispatch nobody is authenticated yet: the view decides once someone is.
         ticket.client.identified = False
@@ -123,7 +124,7 @@ def _decide(ticket: Ticket, site: Site, added: list[Any]) -> Steps:
 
 def _decide_in_drf(ticket: Ticket, request: Request, added: list[Any]) -> None:
     if ticket.charges or ticket.client.identified:
-        run(stage.revise(ticket, added))
+        run(revise(ticket, added))
     drf.decide_in_view(ticket, request)
     view: Any = request.parser_context and request.parser_context.get("view")
     if ticket.refusal and view:

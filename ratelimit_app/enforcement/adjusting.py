@@ -21,6 +21,15 @@ def changes_at_end(ticket: Ticket, status: int | None, keep_slots: bool) -> Chan
     return changes
 
 
+def presumed_successes(ticket: Ticket) -> Changes:
+    """A view's answer is lost when its client hangs up, and that must not make its work free."""
+    changes: Changes = []
+    for charge in ticket.charges.values():
+        if success := next((each for each in charge.rule.policy.count_statuses if each < "4"), None):
+            changes += changes_for(charge, int(success.replace("x", "0")), cancelled=False)
+    return changes
+
+
 def changes_for(charge: Charge, status: int | None, cancelled: bool, keep_slots: bool = False) -> Changes:
     """`status` is the view's, if it answered. `cancelled` means that the request was refused or exempted."""
     changes: Changes = []
@@ -76,8 +85,7 @@ def adjust(ticket: Ticket, changes: Changes) -> Steps:
         if units < 0:
             engine.refusals.pop(line.key, None)
             engine.slots.pop(line.extra, None)
-        line.taken = line.taken + units if line.counter.kind is RATE else 0
-        by_store.setdefault(line.store, []).append((line, line.adjustment(units)))
+        by_store.setdefault(line.store, []).extend((line, each) for each in _booked(line, units))
     for pairs in by_store.values():
         lines = [adjustment for _, adjustment in pairs]
         if ticket.timeout <= 0 and lines[0].store is engine.store:
@@ -93,6 +101,20 @@ def adjust(ticket: Ticket, changes: Changes) -> Steps:
                 line.mark = adjustment.mark if adjustment.cost > 0 else line.mark
             elif call.verdict != ADMITTED and line.counter.kind is SLOTS:
                 engine.unsent.append(adjustment)  # a slot cannot be freed twice, so this one may be repeated
+
+
+def _booked(line: Line, units: int) -> list[Line]:
+    """Enter a change on its line. Units that were taken at several times go back to each, newest first."""
+    if units > 0 and line.taken and line.counter.kind is RATE:
+        line.earlier += ((line.mark, line.taken),)
+    target, adjustments = line.taken + units, []
+    while line.earlier and target < line.earlier[-1][1]:
+        mark, taken = line.earlier[-1]
+        adjustments.append(line.adjustment(taken - line.taken))
+        line.mark, line.taken, line.earlier = mark, taken, line.earlier[:-1]
+    adjustments.append(line.adjustment(target - line.taken))
+    line.taken = target if line.counter.kind is RATE else 0
+    return adjustments
 
 
 def withdraw(ticket: Ticket, policy: str) -> Steps:

@@ -12,6 +12,7 @@ from ratelimit_app.enforcement.headers import whole_seconds
 from ratelimit_app.enforcement.http import TICKET, close, join
 from ratelimit_app.enforcement.pipeline import conclude, decide
 from ratelimit_app.enforcement.refusals import body_of, refusal_response
+from ratelimit_app.enforcement.revising import revise
 from ratelimit_app.enforcement.steps import run
 from ratelimit_app.enforcement.ticket import Ticket
 
@@ -19,6 +20,9 @@ from ratelimit_app.enforcement.ticket import Ticket
 class Unavailable(exceptions.APIException):
     status_code = 503
     default_code = "service_unavailable"
+
+
+_ERRORS: dict[int, Any] = {429: exceptions.Throttled, 403: exceptions.PermissionDenied, 503: Unavailable}
 
 
 def join_view(engine: Engine, request: Request, view: Any) -> Ticket:
@@ -41,10 +45,23 @@ def _crash(ticket: Ticket, reraise: Any, error: Exception) -> None:
     reraise(error)
 
 
+def _misjudged(ticket: Ticket) -> bool:
+    """Whether a plain function hid this view from the middleware, which then did not wait for DRF."""
+    return not ticket.view.drf and ticket.client.identified
+
+
 def decide_in_view(ticket: Ticket, request: Request) -> None:
-    if ticket.pending is None or ticket.refusal:
+    if ticket.refusal:
         return
-    if "_user" not in vars(request) and any(policy.needs_identity for policy in ticket.pending):
+    if _misjudged(ticket):
+        stored = ticket.client.snapshot.policies
+        policies = tuple(stored[name] for name in ticket.charges if name in stored)
+        run(revise(ticket, [(policy, None) for policy in policies]))
+        ticket.add_pending(policies)
+        ticket.view = ticket.view._replace(drf=True)
+    if ticket.pending is None:
+        return
+    if not hasattr(request, "_user") and any(policy.needs_identity for policy in ticket.pending):
         request.user  # noqa: B018  # a view may leave authentication until someone asks
     run(decide(ticket))
 
@@ -54,31 +71,38 @@ def raise_refusal(ticket: Ticket, view: Any, request: Request, wait: float | Non
     refusal = ticket.refusal
     assert refusal
     seconds = whole_seconds(refusal)
-    if refusal.status == 429 and type(view).throttled.__module__ != "rest_framework.views":
+    if refusal.status == 429 and not _is_stock(type(view).throttled):
         type(view).throttled(view, request, seconds)
     body = body_of(refusal)[0]
-    error_class = {429: exceptions.Throttled, 403: exceptions.PermissionDenied}.get(
-        refusal.status, Unavailable
-    )
-    error = error_class(detail=body["detail"])
+    error = _ERRORS[refusal.status](detail=body["detail"])
     error.wait = seconds
-    handle = view.handle_exception
-
-    def handle_refusal(raised: Exception) -> Any:
-        handled = handle(raised)
-        if handled.status_code != refusal.status or getattr(handled, "data", None) != {
-            "detail": body["detail"]
-        }:
-            return handled
-        response = refusal_response(ticket)
-        response.data = dict(body)  # type: ignore[attr-defined]
-        for name, value in handled.items():
-            if name not in ("Content-Type", "Retry-After"):
-                response[name] = value
-        return response
-
-    view.handle_exception = handle_refusal
+    view.handle_exception = partial(_handle_refusal, ticket, view, view.handle_exception, body)
     raise error
+
+
+def _is_stock(function: Any) -> bool:
+    return getattr(function, "__module__", "") == "rest_framework.views"
+
+
+def _handle_refusal(ticket: Ticket, view: Any, handle: Any, body: dict[str, Any], error: Any) -> Any:
+    from rest_framework import views  # it imports our throttles as it loads
+
+    headers = {}
+    if _is_stock(handle) and _is_stock(view.get_exception_handler()):
+        views.set_rollback()  # all that DRF would do, besides making a response for us to replace
+    else:
+        handled = handle(error)
+        if (handled.status_code, getattr(handled, "data", None)) != (
+            getattr(error, "status_code", None),
+            {"detail": body["detail"]},
+        ):
+            return handled
+        headers = {name: value for name, value in handled.items() if name != "Content-Type"}
+    response = refusal_response(ticket)
+    response.data = dict(body)  # type: ignore[attr-defined]
+    for name, value in headers.items():
+        response[name] = value
+    return response
 
 
 def decide_after_authentication() -> None:
@@ -96,7 +120,7 @@ def decide_after_authentication() -> None:
     @wraps(initial)
     def initial_then_decide(view: Any, request: Request, *args: Any, **kwargs: Any) -> None:
         ticket = getattr(request._request, TICKET, None)
-        if ticket is None or ticket.pending is None:
+        if ticket is None or ticket.finished or (ticket.pending is None and not _misjudged(ticket)):
             return initial(view, request, *args, **kwargs)
         ticket.client.request = request
         initial(view, request, *args, **kwargs)

@@ -3,6 +3,7 @@
 import math
 import re
 
+from django.http import HttpRequest
 from django.http.response import HttpResponseBase
 
 from ratelimit_app.core.counting import NEVER, UNREAD
@@ -13,6 +14,8 @@ from ratelimit_app.enforcement.verdicts import tightest
 
 _FOR_CACHES = re.compile(r"\b(public|s-maxage=0*[1-9]|max-age=0*[1-9])", re.IGNORECASE)
 _NOT_FOR_SHARED_CACHES = re.compile(r"\b(private(?!=)|no-store)", re.IGNORECASE)
+# Django's cache middleware marks the request so, and adds `max-age` only after our headers.
+_BOUND_FOR_CACHE = "_cache_update_cache"
 
 
 def whole_seconds(refusal: Decision) -> int | None:
@@ -21,9 +24,9 @@ def whole_seconds(refusal: Decision) -> int | None:
 
 def add_headers(ticket: Ticket, response: HttpResponseBase) -> None:
     # Django's checks of each name and value would take a sixth of all our time, and these are only digits.
-    headers: dict[str, tuple[str, str]] = response.headers._store  # type: ignore[attr-defined]
-    refusal, styles = ticket.refusal, ticket.engine.conf.headers
-    if "HTTP_ORIGIN" in ticket.client.http.META:
+    headers: dict[str, tuple[str, str]] = response.headers._store
+    request, refusal, styles = ticket.client.http, ticket.refusal, ticket.engine.conf.headers
+    if "HTTP_ORIGIN" in request.META:
         expose_headers(response, styles)
     if refusal:
         headers["cache-control"] = "Cache-Control", "no-store"
@@ -31,7 +34,7 @@ def add_headers(ticket: Ticket, response: HttpResponseBase) -> None:
             headers["retry-after"] = "Retry-After", str(retry_after)
         if not refusal.violated_policies:
             return
-    elif "cache-control" in headers and _shared(response["Cache-Control"]):
+    elif ("cache-control" in headers or hasattr(request, _BOUND_FOR_CACHE)) and _shared(request, response):
         return  # a cache would show one client's figures to all
     if ticket.exempt or not (line := tightest(ticket)):
         return
@@ -48,8 +51,10 @@ def add_headers(ticket: Ticket, response: HttpResponseBase) -> None:
         response["RateLimit-Policy"], response["RateLimit"] = _ietf_fields(ticket)
 
 
-def _shared(cache_control: str) -> bool:
-    return bool(_FOR_CACHES.search(cache_control)) and not _NOT_FOR_SHARED_CACHES.search(cache_control)
+def _shared(request: HttpRequest, response: HttpResponseBase) -> bool:
+    control = response.get("Cache-Control") or ""
+    stored = getattr(request, _BOUND_FOR_CACHE, False) and response.status_code in (200, 304)
+    return bool(stored or _FOR_CACHES.search(control)) and not _NOT_FOR_SHARED_CACHES.search(control)
 
 
 def _ietf_fields(ticket: Ticket) -> tuple[str, str]:

@@ -10,7 +10,7 @@ from django.http.response import HttpResponseBase
 
 from ratelimit_app.core.counting import SLOTS, Line
 from ratelimit_app.enforcement import live
-from ratelimit_app.enforcement.adjusting import adjust
+from ratelimit_app.enforcement.adjusting import adjust, presumed_successes
 from ratelimit_app.enforcement.engine import Engine
 from ratelimit_app.enforcement.headers import add_headers
 from ratelimit_app.enforcement.pipeline import conclude
@@ -88,6 +88,8 @@ def abandon(ticket: Ticket, status: int | None = None) -> None:
             line.store, line.taken = getattr(line, "store", ticket.engine.store), 1
         ticket.pending, ticket.timeout = None, 0
         run(conclude(ticket, status))
+        if status is None and not (ticket.refusal or ticket.exempt):
+            run(adjust(ticket, presumed_successes(ticket)))
 
 
 def _answer(ticket: Ticket, response: HttpResponseBase) -> HttpResponseBase:
@@ -98,7 +100,7 @@ def _answer(ticket: Ticket, response: HttpResponseBase) -> HttpResponseBase:
         _hold_slots(ticket, response)
     add_headers(ticket, response)
     # The request and its ticket refer to each other, and would otherwise wait for the garbage collector.
-    del ticket.client
+    ticket.client = None  # type: ignore[assignment]
     return response
 
 

@@ -50,6 +50,7 @@ class Running:
     def publish(self, stored: Snapshot) -> None:
         self.stored = stored
         self.engine.snapshot = _pinned or stored
+        self.watcher.optional = _pinned is not None
 
     def sample_load(self) -> None:
         if self.engine.snapshot.adaptive:

@@ -5,6 +5,7 @@ from ratelimit_app.core.clock import steady_milliseconds
 from ratelimit_app.core.counting import BAN, SLOTS, Charge, Event, Line
 from ratelimit_app.enforcement.adjusting import adjust, changes_at_end
 from ratelimit_app.enforcement.asking import fall_back, wait_for_turn
+from ratelimit_app.enforcement.logged_path import logged_path
 from ratelimit_app.enforcement.planning import plan
 from ratelimit_app.enforcement.steps import InThread, Steps
 from ratelimit_app.enforcement.ticket import Ticket
@@ -38,6 +39,8 @@ def decide(
         leased = leased or (rule.leased and operation == HIT)
         if rule.follows_up:
             ticket.follows_up = True
+        if rule.shadow:
+            ticket.shadowed = True
     if not lines:
         return
 
@@ -90,7 +93,8 @@ def conclude(ticket: Ticket, status: int | None, keep_slots: bool = False) -> St
     if ticket.charges or refusal:
         at = ticket.at or round(engine.clock.time() * 1000)
         endpoint = route.route or "/" if route else ""
-        method, path, waited = http.method or "", http.path, ticket.waited
+        method, waited = http.method or "", ticket.waited
+        path = logged_path(http) if refusal or ticket.shadowed else ""
         engine.record(
             Event(at, ticket.charges, refusal, client.name, client.tier, endpoint, method, path, waited)
         )

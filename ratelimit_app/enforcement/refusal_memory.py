@@ -41,6 +41,7 @@ class RefusalMemory(Bounded[str, _Refusal]):
                     for asked, known in zip(call.lines, refusal.lines, strict=True):
                         asked.retry = max(0, known.retry - age) if known.retry > 0 else known.retry
                         asked.remaining, asked.reset = known.remaining, known.reset
+                        asked.store, asked.mark = call.store, 0
                     call.verdict, call.at = REFUSED, refusal.store_time + age
                     return True
         return False

@@ -11,20 +11,10 @@ from ratelimit_app.enforcement.view_traits import NO_VIEW, ViewTraits
 from ratelimit_app.identity.client import Client
 from ratelimit_app.policies.compiled import CompiledPolicy
 
+_OWN_COSTS: Mapping[str, Any] = MappingProxyType({})
+
 
 class Ticket:
-    # Defaults stand on the class, so that a plain request sets none of them.
-    costs: Mapping[str, int | Callable[[Any], int]] = MappingProxyType({})  # by policy, where not its own
-    refusal: Decision | None = None
-    refused_late = False  # after the view had answered
-    exempt = False
-    follows_up = False
-    finished = False
-    status: int | None = None  # the view's, once it has answered
-    longest_wait: int | None = None  # milliseconds, where not the policies' and the settings' own
-    waited = 0
-    at = 0  # the store's time at the last answer
-
     def __init__(
         self,
         engine: Engine,
@@ -34,12 +24,24 @@ class Ticket:
     ) -> None:
         self.engine = engine
         self.client = client
+        self.view = view
         # The policies still to be decided. Empty if only the allow and block rules are; None if nothing is.
         self.pending = pending
-        self.view = view
-        self.charges: dict[str, Charge] = {}
+        self.costs: Mapping[str, int | Callable[[Any], int]] = _OWN_COSTS  # by policy, where not its own
         self.now = engine.clock.frozen
         self.timeout = engine.conf.store_timeout  # what is left of it
+        self.longest_wait: int | None = None  # milliseconds, where not the policies' and the settings' own
+
+        self.charges: dict[str, Charge] = {}
+        self.refusal: Decision | None = None
+        self.refused_late = False  # after the view had answered
+        self.exempt = False
+        self.follows_up = False
+        self.shadowed = False  # it met a shadow policy
+        self.finished = False
+        self.status: int | None = None  # the view's, once it has answered
+        self.waited = 0
+        self.at = 0  # the store's time at the last answer
 
     def add_pending(self, policies: tuple[CompiledPolicy, ...]) -> None:
         """However many stages name a policy, it is decided once."""

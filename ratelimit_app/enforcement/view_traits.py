@@ -48,10 +48,13 @@ def decorated_parts(view: Any, view_class: Any, method: str) -> list[Any]:
     name = actions.get(method, method)
     if method == "head" and not hasattr(view_class, name):
         name = actions.get("get", "get")
-    handler = getattr(view_class, name, None)
+    # The client chooses the method, so it must not be a way to reach any other attribute.
+    handler = (
+        getattr(view_class, name, None) if method in getattr(view_class, "http_method_names", ()) else None
+    )
     parts = [view, view_class, getattr(view_class, "dispatch", None), handler]
     # DRF's @api_view and django-ninja keep the function that they were given only in a closure.
-    if handler and getattr(handler, "__qualname__", "").startswith("api_view."):
+    if handler is not None and getattr(handler, "__qualname__", "").startswith("api_view."):
         parts.append(inspect.getclosurevars(handler).nonlocals.get("func"))
     if inspect.isfunction(view) and view.__module__ == "ninja.operation":
         operations = getattr(inspect.getclosurevars(view).nonlocals.get("self"), "operations", ())

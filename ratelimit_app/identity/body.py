@@ -11,6 +11,7 @@ from typing import Any
 
 from django.conf import settings
 from django.http import HttpRequest, QueryDict
+from rest_framework.request import Empty
 
 from ratelimit_app import process
 
@@ -20,6 +21,7 @@ AMBIGUOUS = "\0ambiguous"
 # Normalising takes quadratic time on crafted text. Django's login form, too, leaves a long name alone.
 _LONGEST_NORMALISED = 1000
 _FORM = "application/x-www-form-urlencoded"
+_DRF_LOADER, _DRF_RESULTS = "_load_data_and_files", ("_data", "_files", "_full_data")
 
 
 def folded(value: Any) -> str:
@@ -39,7 +41,7 @@ def body_field(request: Any, http: HttpRequest, name: str) -> str:
         if request is http:
             data = _parsed(http, "POST", "_load_post_and_files", ("_post", "_files"))
         else:
-            data = _parsed(request, "data", "_load_data_and_files", ("_data", "_files", "_full_data"))
+            data = _parsed(request, "data", _DRF_LOADER, _DRF_RESULTS)
             if isinstance(data, QueryDict):
                 data = request.POST or data  # in `data`, a file of the same name hides a form's field
             elif data:
@@ -85,13 +87,25 @@ def _field(data: Any, name: str) -> str:
 
 
 def _parsed(request: Any, attribute: str, loader: str, results: tuple[str, ...]) -> Any:
-    """Both kinds of request raise a parse error once, and are empty after that. Keep it for the view."""
     state = vars(request)
     before = {name: state[name] for name in results if name in state}
     try:
         return getattr(request, attribute)
     except Exception as error:
-        failure, after = error, {name: state.pop(name) for name in results if name in state}
+        _keep_failure(state, error, loader, results, before)
+    return None
+
+
+def keep_parse_error(request: Any, error: Exception) -> None:
+    """For an error of DRF's parsers that one of the project's functions met first."""
+    _keep_failure(vars(request), error, _DRF_LOADER, _DRF_RESULTS, dict.fromkeys(_DRF_RESULTS, Empty))
+
+
+def _keep_failure(
+    state: dict[str, Any], failure: Exception, loader: str, results: tuple[str, ...], before: dict[str, Any]
+) -> None:
+    """Both kinds of request raise a parse error once, and are empty after that. Keep it for the view."""
+    after = {name: state.pop(name) for name in results if name in state}
 
     def fail_again() -> None:
         state.update(after)
@@ -100,4 +114,3 @@ def _parsed(request: Any, attribute: str, loader: str, results: tuple[str, ...])
         raise failure
 
     state.update(before, **{loader: fail_again})
-    return None

@@ -6,6 +6,7 @@ from typing import Any
 from django.db.models import Model
 from django.http import HttpRequest
 from django.urls import ResolverMatch
+from rest_framework.exceptions import ParseError, UnsupportedMediaType
 
 from ratelimit_app import process
 from ratelimit_app.conf import RequestFunction
@@ -13,6 +14,7 @@ from ratelimit_app.core.policy import ANONYMOUS
 from ratelimit_app.core.rate import Rate
 from ratelimit_app.core.subject import APPLICATION, ORGANIZATION, subject
 from ratelimit_app.identity.address import Address
+from ratelimit_app.identity.body import keep_parse_error
 from ratelimit_app.identity.context import IdentityContext
 from ratelimit_app.identity.credentials import (
     application_of,
@@ -132,6 +134,9 @@ class Client:
         process.about_to_block()
         try:
             value = function(self.request)
+        except (ParseError, UnsupportedMediaType) as error:
+            keep_parse_error(self.request, error)
+            return None
         except Exception:
             name = getattr(function, "__qualname__", type(function).__qualname__)
             process.report(f"function:{name}", "%s failed, and is passed over.", name, exc_info=True)

@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import lru_cache
 from http import HTTPMethod
 from typing import TYPE_CHECKING, Any
+from uuid import UUID
 
 from django.core.exceptions import SuspiciousOperation
 from django.db.models import Model
@@ -55,13 +56,19 @@ def hashed_subject(context: "IdentityContext", part: str, value: Any) -> str:
     value = token_text(value) if kind == "token" else plain(value)
     if kind == "body":
         value = folded(value)
-    elif kind == "url" and isinstance(value, str) and name.rpartition("_")[2] in ("pk", "id"):
-        # DRF's routers have no converters, and the ORM finds one row for `1`, `01` and `+1`.
-        with suppress(ValueError):
-            value = int(value)
+    elif kind == "url" and isinstance(value, str) and name.rpartition("_")[2] in ("pk", "id", "uuid"):
+        value = _primary_key(value)
     if value is None or value == "":
         return ""
     return f"{_label(part)}:{context.digest(value)}"
+
+
+def _primary_key(text: str) -> object:
+    """DRF's routers have no converters, and the ORM finds one row for `1` and `01`, or a UUID in any case."""
+    for kind in int, UUID:
+        with suppress(ValueError):
+            return kind(text)
+    return text
 
 
 @lru_cache(maxsize=4096)

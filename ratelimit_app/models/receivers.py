@@ -6,10 +6,11 @@ from typing import Any
 
 from django.apps import AppConfig, apps
 from django.contrib.auth import get_user_model
-from django.db import connections, router
+from django.db import DatabaseError, connections, router, transaction
 from django.db.models import Model
 from django.db.models.signals import m2m_changed, post_delete, post_migrate, post_save
 
+from ratelimit_app import process
 from ratelimit_app.core.subject import USER, subject
 from ratelimit_app.models import outside_keys
 from ratelimit_app.models.changes import (
@@ -38,7 +39,7 @@ def connect(app: AppConfig) -> None:
     if through := getattr(getattr(user_model, "groups", None), "through", None):
         m2m_changed.connect(_membership_changed, through)
         # Django sends no signal when one of these rows is written itself, as by an admin inline.
-        user_id = through._meta.get_field(user_model._meta.get_field("groups").m2m_field_name()).attname  # type: ignore[union-attr]
+        user_id = through._meta.get_field(user_model._meta.get_field("groups").m2m_field_name()).attname
         through.save_base = _announcing(through.save_base, user_id)
         through.delete = _announcing(through.delete, user_id)
         post_save.connect(_group_changed, "auth.Group")
@@ -53,9 +54,13 @@ def _migrated(using: str, **kwargs: Any) -> None:
 
 def _user_deleted(instance: Model, **kwargs: Any) -> None:
     user = subject(USER, instance.pk)
-    for model in TierAssignment, Override, AccessRule:
-        model.objects.filter(subject=user).delete()
-    ApiKey.objects.filter(owner=user).update(revoked=True)
+    try:
+        with transaction.atomic(database()):
+            for model in TierAssignment, Override, AccessRule:
+                model.objects.filter(subject=user).delete()
+            ApiKey.objects.filter(owner=user).update(revoked=True)
+    except DatabaseError as error:
+        process.report("database", "Cannot remove the plan and API keys of %s, now deleted: %s", user, error)
 
 
 def _membership_changed(

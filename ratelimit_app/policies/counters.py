@@ -41,6 +41,7 @@ def build_rule(policy: Policy, limits: Sequence[Limit]) -> Rule:
         tuple(counters),
         memorable=only_rates and not waits and not policy.free_statuses,
         leased=any(counter.leased for counter in counters),
+        shadow=policy.mode is Mode.SHADOW,
         follows_up=bool(reports or policy.free_statuses or policy.count_statuses),
     )
 

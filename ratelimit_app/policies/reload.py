@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 
+from django.core.exceptions import SynchronousOnlyOperation
 from django.db import connections, transaction
 from django.db.models import Count, Max
 from redis import RedisError
@@ -58,6 +59,7 @@ class Watcher:
     def __init__(self, store: Store, publish: Callable[[Snapshot], None], forget: Callable[[set[str]], None]):
         self.edits_seen = -1
         self.fresh_until = 0.0
+        self.optional = False  # a test has put its own policies in force, and may have no database
         self._store = store
         self._publish = publish
         self._forget = forget
@@ -84,7 +86,10 @@ class Watcher:
 
     def poll(self) -> None:
         """On the background thread. Redis is asked outside the lock, which a request may be waiting for."""
-        if _is_private():
+        if is_private(database()):
+            return
+        if local_edits.uncommitted and process.tests_are_running():
+            self.fresh_until = time.monotonic() + _OVERDUE_SECONDS
             return
         redis, key = None if self._store.failing else self._store.redis, f"{self._store.prefix}revision"
         shared = None
@@ -104,17 +109,21 @@ class Watcher:
     def _refresh(self, read_head: Callable[[], str] | None, in_request: bool = True) -> str:
         head = ""
         try:
-            if read_head and not _is_private():
+            if read_head and not is_private(database()):
                 self._compare(head := read_head())
             if self._stale and local_edits.uncommitted and not in_request:
-                # This connection would load the past, as inside a TestCase: leave it to a request.
+                # This connection would not see this process's open edit: leave the loading to a request.
                 local_edits.add(())
             elif self._stale:
                 with isolated_sql():
                     self._load()
         except Exception as error:
-            process.report("database", "Cannot read the rate limits, so the last ones stay: %s", error)
-        settled = _is_private() and not self._stale
+            # A sync call on an event loop is the project's mistake, and must not pass for "no limits".
+            if isinstance(error, SynchronousOnlyOperation) and not (self._token or self.optional):
+                raise
+            if not self.optional:
+                process.report("database", "Cannot read the rate limits, so the last ones stay: %s", error)
+        settled = is_private(database()) and not self._stale
         self.fresh_until = math.inf if settled else time.monotonic() + _OVERDUE_SECONDS
         return head
 
@@ -164,7 +173,7 @@ class Watcher:
         self._token = token
 
 
-def _is_private() -> bool:
+def is_private(alias: str) -> bool:
     """No other process can edit an in-memory database, and another thread's queries would lock its tables."""
-    connection = connections[database()]
+    connection = connections[alias]
     return connection.vendor == "sqlite" and connection.is_in_memory_db()  # type: ignore[attr-defined]

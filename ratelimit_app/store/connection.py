@@ -14,6 +14,11 @@ from ratelimit_app.store.script import SCRIPT
 # How closely a wait is watched. A reply that is there at the first look costs its call at most this much,
 # however late the process looked: a busy process must not pass for a slow Redis.
 TICK = 0.01
+# A Redis on the same host answers sooner than a thread can go to sleep and be woken, so a call first watches the
+# socket for this long. Where that fails, as over a network or with no core to spare, it is soon tried only rarely.
+WATCH = 80e-6
+_MOST_MISSES = 8  # more than hits
+_CALLS_BETWEEN_TRIALS = 500
 
 NOT_READY = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 _ONE_TLS_RECORD = 16384
@@ -34,6 +39,7 @@ class Connection:
             for name in _KEEPALIVE.keys() & vars(socket):
                 self.socket.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), _KEEPALIVE[name])
         self.replies = hiredis.Reader()
+        self._misses = self._sleep_for = 0
         self.retired = False  # to be closed as soon as nothing waits on it
         # Takes milliseconds. When no reply is due, readable means that Redis has hung up.
         self.readable: Any = self._select
@@ -53,7 +59,7 @@ class Connection:
         except NOT_READY:
             sent = 0
         reply = False
-        if sent == len(command) and allowed > TICK and not skipped and self.readable(TICK * 1000):
+        if sent == len(command) and allowed > TICK and not skipped and self._answered_soon(started):
             self.receive()
             reply = self.replies.gets()
         if reply is not False:
@@ -64,6 +70,21 @@ class Connection:
             return self._finish(command[sent:], skipped, started + allowed)
         finally:
             call.timeout -= monotonic() - started
+
+    def _answered_soon(self, started: float) -> bool:
+        """Watch for the reply without sleeping, for as long as that has been paying off."""
+        if self._sleep_for:
+            self._sleep_for -= 1
+        else:
+            readable, until = self.readable, started + WATCH
+            while monotonic() < until:
+                if readable(0):
+                    self._misses = self._misses and self._misses - 1
+                    return True
+            self._misses += 1
+            if self._misses == _MOST_MISSES:
+                self._misses, self._sleep_for = 0, _CALLS_BETWEEN_TRIALS
+        return bool(self.readable(TICK * 1000))
 
     def _finish(self, unsent: bytes, skipped: int, deadline: float) -> Any:
         if unsent:

@@ -1,5 +1,6 @@
 """Edits made through the ORM, as the process that made them sees them."""
 
+import asyncio
 import io
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -7,8 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django.contrib.auth.models import Group, User
 from django.core import serializers
+from django.core.exceptions import SynchronousOnlyOperation
 from django.core.management import call_command
 from django.db import connection, transaction
+from django.test.utils import CaptureQueriesContext
 
 from ratelimit_app import limiter
 from ratelimit_app.enforcement import live
@@ -68,11 +71,15 @@ def test_a_rollback_takes_an_edit_back(db, stored):
     assert limit() == 5
 
 
-def test_the_polling_thread_does_not_undo_an_uncommitted_edit(db, stored):
+@pytest.mark.parametrize("in_tests", [True, False])
+def test_the_polling_thread_does_not_undo_an_uncommitted_edit(db, stored, monkeypatch, in_tests):
+    monkeypatch.setattr("ratelimit_app.process.tests_are_running", lambda: in_tests)
     with ThreadPoolExecutor(1) as thread:
         for _ in range(2):
             thread.submit(live.running().watcher.poll).result()
-            assert limit() == 5
+            with CaptureQueriesContext(connection) as queries:
+                assert limit() == 5
+            assert not (in_tests and len(queries))
 
 
 def test_a_policy_made_invalid_keeps_its_last_good_form(db, stored, caplog):
@@ -92,6 +99,26 @@ def test_before_migrate_nothing_is_limited_and_the_transaction_survives(db, clie
     assert statuses(client, "/plain/", 1) == [200]
     assert limiter.hit("anything", "k").allowed
     assert Policy.objects.count() == 0
+
+
+def test_a_user_can_be_deleted_without_our_tables(db):
+    with connection.cursor() as cursor:
+        cursor.execute("DROP TABLE ratelimit_app_override")
+    User.objects.create_user("ann").delete()
+    assert not User.objects.exists()
+
+
+def test_a_sync_call_on_an_event_loop_is_an_error_rather_than_unlimited(db):
+    async def mistake():
+        return limiter.hit("p", "k")
+
+    with pytest.raises(SynchronousOnlyOperation):
+        asyncio.run(mistake())
+
+
+def test_a_tests_own_policies_need_no_database(scene, caplog):
+    scene.policy("limits: [{rate: 5/min}]")
+    assert (limit(), caplog.text) == (5, "")
 
 
 def test_a_membership_row_written_directly_changes_the_tier(db, scene):
@@ -118,6 +145,7 @@ def test_a_request_never_waits_for_the_polling_threads_redis(db, redis_store, st
         asked.set()
         assert answered.wait(20)
 
+    monkeypatch.setattr("ratelimit_app.process.tests_are_running", lambda: False)
     monkeypatch.setattr(live.engine().store.redis, "get", hang)
     with ThreadPoolExecutor(1) as thread:
         polling = thread.submit(live.running().watcher.poll)

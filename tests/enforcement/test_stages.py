@@ -12,7 +12,7 @@ from django.test import AsyncClient, Client
 from django.test.utils import CaptureQueriesContext
 from rest_framework.authtoken.models import Token
 
-from ratelimit_app import limiter
+from ratelimit_app import clients, limiter
 from tests.enforcement import urls
 from tests.enforcement.scene import script_calls, statuses
 
@@ -35,8 +35,8 @@ def basic(name, password):
 
 def test_users_behind_one_address_have_their_own_quotas_in_their_own_tiers(scene, client, store, installed):
     scene.policy(BY_TIER)
-    clients = client, customer("ann"), customer("bob", "Customers")
-    assert [statuses(each, "/api/open/", 5).count(200) for each in clients] == [1, 2, 3]
+    callers = client, customer("ann"), customer("bob", "Customers")
+    assert [statuses(each, "/api/open/", 5).count(200) for each in callers] == [1, 2, 3]
 
 
 def test_a_view_without_the_throttle_is_refused_before_it_runs_and_authenticates_once(scene):
@@ -143,3 +143,11 @@ def test_a_missing_store_stops_the_server_from_starting(client, configure):
     configure(STORE="missing")
     with pytest.raises(ImproperlyConfigured, match="'missing'"):
         client.get("/plain/")
+
+
+def test_a_drf_view_behind_a_plain_function_is_still_limited_by_user(scene):
+    scene.policy(BY_TIER)
+    ann, bob = customer("ann"), customer("bob", "Customers")
+    assert [statuses(each, "/api/hidden/", 5).count(200) for each in (ann, bob)] == [2, 3]
+    clients.block(user=User.objects.get(username="ann"))
+    assert statuses(ann, "/api/hidden/", 1) == [403]

@@ -6,8 +6,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from asgiref.sync import async_to_sync
+from redis import Connection as RedisConnection
 
 from ratelimit_app.store.base import ADMITTED
+from ratelimit_app.store.connection import Connection
 from ratelimit_app.store.pool import MOST_CONNECTIONS
 from tests.faults.calls import answered, call_for, daily, opened, used
 from tests.faults.relay import Relay
@@ -135,3 +137,16 @@ def test_closing_lets_a_call_under_way_finish_and_then_leaves_no_connection(redi
         redis.client.client_unpause()
         assert used(under_way.result()) == 2
         eventually(lambda: redis.client.info("clients")["connected_clients"] == 1)
+
+
+def test_a_distant_redis_is_seldom_watched_for(redis_server):
+    """Watching takes the processor, so it must stop where it does not pay."""
+    link, looks = Connection(RedisConnection(port=redis_server.port, protocol=2)), []
+    link.readable = lambda milliseconds: looks.append(milliseconds) or bool(milliseconds)
+    watched = 0
+    for _ in range(2000):
+        looks.clear()
+        assert link._answered_soon(time.monotonic() + 0.002)
+        watched += looks[0] == 0
+    link.close()
+    assert 0 < watched <= 32
