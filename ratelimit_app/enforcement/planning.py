@@ -32,9 +32,8 @@ def plan(ticket: Ticket, authenticated: bool) -> list[Charge]:
                 continue
             client.identify()
         if (key := client.key(policy.key)) is not None:
-            uniform = not (overridden or directory.has_networks) and policy.rule
             cost = _cost(ticket, policy) if ticket.costs else policy.cost
-            charges.append(build_charge(ticket, uniform or rule_for(ticket, policy), key, cost))
+            charges.append(build_charge(ticket, rule_for(ticket, policy), key, cost))
     ticket.pending = waiting if waiting or (directory.has_personal_rules and not authenticated) else None
     return unpaid(ticket, charges) if RECEIPT in client.http.META else charges
 
@@ -61,7 +60,11 @@ def _screened(ticket: Ticket, authenticated: bool) -> bool:
 def rule_for(ticket: Ticket, policy: CompiledPolicy) -> Rule:
     client, engine = ticket.client, ticket.engine
     directory, share = engine.directory, 1.0
-    overridden = directory.has_networks or policy.name in directory.personally_overridden
+    overridden = (
+        policy.name in directory.networks.overridden or policy.name in directory.personally_overridden
+    )
+    if policy.rule and not overridden:
+        return policy.tier_rules.get(client.tier, policy.rule)
     if adaptive := policy.policy.adaptive:
         # Our own holding, and a view's work, are not time spent in the server's queue.
         if not (ticket.waited or ticket.finished) and engine.identity.addresses.from_trusted_proxy(

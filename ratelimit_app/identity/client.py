@@ -99,9 +99,12 @@ class Client:
 
     def access(self) -> str:
         """Return "block", "allow" or "" by the rules for what is known so far. Blocking wins."""
-        directory, now = self.context.directory, self.context.clock.time()
-        # The narrowest network with a rule decides, so one address can be let out of a blocked range.
+        directory = self.context.directory
         networks = directory.networks.containing(self.address.ip)
+        if not (networks or directory.has_personal_rules):
+            return ""
+        now = self.context.clock.time()
+        # The narrowest network with a rule decides, so one address can be let out of a blocked range.
         profiles = [each for each in networks if now < max(each.allowed_until, each.blocked_until)][:1]
         if directory.has_personal_rules:
             if self.identified:
@@ -187,9 +190,8 @@ class Client:
         return snapshot.default_tier, "default"
 
     def _is_tier(self, name: object) -> bool:
-        if not name or name is SKIP:
-            return False
-        known = str(name) in self.snapshot.tiers
-        if not known:
+        if name and name is not SKIP:
+            if str(name) in self.snapshot.tiers:
+                return True
             process.report("tier", "There is no tier named %.70r, so it is passed over.", name)
-        return known
+        return False

@@ -33,6 +33,7 @@ class Networks:
 
     def __init__(self) -> None:
         self._by_size: dict[int, dict[int, dict[int, Profile]]] = {4: {}, 6: {}}
+        self.overridden: frozenset[str] = frozenset()  # the policies that any network has had an override in
 
     def set(self, subject: str, profile: Profile) -> None:
         try:
@@ -47,6 +48,7 @@ class Networks:
             sizes[host_bits].pop(int(network.network_address) >> host_bits, None)
         else:
             sizes[host_bits][int(network.network_address) >> host_bits] = profile
+            self.overridden |= {policy for policy, _, _ in profile.overrides}
 
     def __bool__(self) -> bool:
         return any(networks for sizes in self._by_size.values() for networks in sizes.values())

@@ -22,7 +22,18 @@ _READ_BEFORE_AUTHENTICATION = ("header:", "query:", "url:")
 
 
 class CompiledPolicy:
-    __slots__ = ("active", "by_region", "cost", "key", "name", "needs_identity", "policy", "rule", "rule_for")
+    __slots__ = (
+        "active",
+        "by_region",
+        "cost",
+        "key",
+        "name",
+        "needs_identity",
+        "policy",
+        "rule",
+        "rule_for",
+        "tier_rules",
+    )
 
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
@@ -37,8 +48,9 @@ class CompiledPolicy:
             part in REQUEST_PARTS or part.startswith(_READ_BEFORE_AUTHENTICATION) for part in policy.key
         )
         self.rule_for = lru_cache(maxsize=1024)(self._build)
-        # Set if it is the same for every client without an override.
-        self.rule = None if by_tier or self.by_region else self.rule_for("")
+        # Where only the tier matters, these serve every client without an override.
+        self.rule = None if policy.adaptive or self.by_region else self.rule_for("")
+        self.tier_rules = {limit.tier: self.rule_for(limit.tier) for limit in policy.limits if limit.tier}
 
     def _build(
         self, tier: str, region: str = "", overrides: tuple[Rate | None, ...] = (), share: float = 1.0

@@ -1,8 +1,7 @@
 """Which policies a request meets."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ratelimit_app.core.policy import Policy
@@ -64,20 +63,26 @@ def ruled_out_by(policy: Policy, target: Target) -> str:
 
 
 class _Index:
-    """Finds patterns by the text before their first `*`, so a look-up does not scan them all."""
+    """Finds patterns by their text, or that before their first `*`, so a look-up does not scan them all."""
 
     def __init__(self, patterns_of_each: Sequence[Sequence[str]]) -> None:
-        self._by_start: dict[str, list[tuple[str, int]]] = defaultdict(list)
+        self._exact: dict[str, tuple[int, ...]] = {}
+        self._by_start: dict[str, list[tuple[str, int]]] = {}
         for position, patterns in enumerate(patterns_of_each):
             for pattern in patterns:
-                self._by_start[pattern.partition("*")[0]].append((pattern, position))
+                start, star, _ = pattern.partition("*")
+                if star:
+                    self._by_start.setdefault(start, []).append((pattern, position))
+                else:
+                    self._exact[pattern] = (*self._exact.get(pattern, ()), position)
         self._lengths = sorted({len(start) for start in self._by_start})
 
-    def find(self, text: str) -> Iterator[int]:
+    def find(self, text: str) -> tuple[int, ...]:
+        found = self._exact.get(text, ())
         for length in self._lengths:
-            for pattern, position in self._by_start.get(text[:length], ()):
-                if glob_matches(pattern, text):
-                    yield position
+            if candidates := self._by_start.get(text[:length]):
+                found += tuple(position for pattern, position in candidates if glob_matches(pattern, text))
+        return found
 
 
 class Matcher:
@@ -87,14 +92,13 @@ class Matcher:
         self._views = _Index([policy.views for policy in policies])
         self._scopes = _Index([policy.scopes for policy in policies])
 
-    def match(self, method: str, path: str, view: str, scope: str, host: str) -> list[Policy]:
-        positions = set(self._paths.find(normal_path(path)))
+    def select(self, path: str, view: str, scope: str) -> tuple[int, ...]:
+        """The positions of the policies that select a request."""
+        positions = self._paths.find(normal_path(path))
         if view:
-            positions.update(self._views.find(view))
-        if scope:
-            positions.update(self._scopes.find(scope))
-        if not positions:
-            return []
-        target = Target(method, path, view, scope, host)
-        selected = (self._policies[position] for position in sorted(positions))
+            positions += self._views.find(view)
+        return positions + self._scopes.find(scope) if scope else positions
+
+    def narrow(self, positions: tuple[int, ...], target: Target) -> list[Policy]:
+        selected = (self._policies[position] for position in sorted(set(positions)))
         return [policy for policy in selected if not ruled_out_by(policy, target)]

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 from ratelimit_app.core.policy import ANONYMOUS, Mode, PolicySet
 from ratelimit_app.policies.compiled import CompiledPolicy
-from ratelimit_app.policies.matching import Matcher
+from ratelimit_app.policies.matching import Matcher, Target
 
 _LONGEST_CACHED_PATH = 200
 
@@ -34,5 +34,7 @@ class Snapshot:
         return find(method, path, view, scope, host)
 
     def _match(self, method: str, path: str, view: str, scope: str, host: str) -> tuple[CompiledPolicy, ...]:
-        matched = self._matcher.match(method, path, view, scope, host)
+        if not (selected := self._matcher.select(path, view, scope)):
+            return ()
+        matched = self._matcher.narrow(selected, Target(method, path, view, scope, host))
         return tuple([self.policies[policy.name] for policy in matched])

@@ -14,8 +14,8 @@ from ratelimit_app.store.script import SCRIPT
 # How closely a wait is watched. A reply that is there at the first look costs its call at most this much,
 # however late the process looked: a busy process must not pass for a slow Redis.
 TICK = 0.01
-# A Redis on the same host answers sooner than a thread can go to sleep and be woken, so a call first watches the
-# socket for this long. Where that fails, as over a network or with no core to spare, it is soon tried only rarely.
+# A Redis on the same host answers sooner than a thread can sleep and be woken, so a call first watches the
+# socket for this long. Where that fails, as over a network or with no core to spare, it is tried only rarely.
 WATCH = 80e-6
 _MOST_MISSES = 8  # more than hits
 _CALLS_BETWEEN_TRIALS = 500
