@@ -1,4 +1,4 @@
-"""Charts over time, drawn by `{% include "admin/ratelimit_app/chart.html" with chart=chart %}`.
+"""Charts over time, drawn by `{% include "ratelimit_app/admin/chart.html" with chart=chart %}`.
 
 Positions are percentages, so a chart fills any width while its text keeps its size. They are given as text,
 which no locale reformats.

@@ -86,7 +86,7 @@ class ThrottleLogAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
     paginator = _NewestPages
     show_full_result_count = False
     show_facets = admin.ShowFacets.NEVER
-    change_list_template = "admin/ratelimit_app/throttlelog/list.html"
+    change_list_template = "ratelimit_app/admin/log.html"
 
     class Media:
         css = {"all": ["ratelimit_app/admin.css"]}

@@ -4,16 +4,13 @@ from datetime import timedelta
 from typing import Any
 
 from django import forms
-from django.contrib import admin, messages
-from django.contrib.admin.models import CHANGE, LogEntry
-from django.contrib.admin.options import get_content_type_for_model
+from django.contrib import admin
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
-from django.template.response import TemplateResponse
-from django.urls import URLPattern, path
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
+from ratelimit_app.admin.page import PageAdmin
 from ratelimit_app.enforcement import live
 from ratelimit_app.enforcement.engine import Engine
 from ratelimit_app.models import Overload
@@ -43,46 +40,30 @@ class LevelForm(forms.Form):
 
 
 @admin.register(Overload)
-class OverloadAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
-    def get_urls(self) -> list[URLPattern]:
-        return [path("", self.admin_site.admin_view(self.page), name="ratelimit_app_overload_changelist")]
+class OverloadAdmin(PageAdmin):
+    template = "ratelimit_app/admin/overload.html"
 
     def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return any(map(request.user.has_perm, ("ratelimit_app.view_overload", *_PERMISSIONS.values())))
 
-    def get_model_perms(self, request: HttpRequest) -> dict[str, bool]:
-        return {"view": self.has_view_permission(request)}
-
-    def page(self, request: HttpRequest) -> HttpResponse:
+    def answer(self, request: HttpRequest, context: dict[str, Any]) -> HttpResponse | None:
         allowed = {action: request.user.has_perm(name) for action, name in _PERMISSIONS.items()}
         action = request.POST.get("action")
-        if not (allowed.get(action or "") if request.method == "POST" else self.has_view_permission(request)):
+        if request.method == "POST" and not allowed.get(action or ""):
             raise PermissionDenied
         form = LevelForm(request.POST if action == "set" else None)
-        context = {"title": _("Overload"), "opts": self.opts, "may": allowed, "form": form}
+        context |= {"may": allowed, "form": form}
         if not (engine := live.engine()):
             context["trouble"] = _("Rate limiting is switched off by the ENABLED setting.")
         else:
             try:
                 if action and (action != "set" or form.is_valid()):
-                    self._record(request, _act(engine, request, form))
+                    self.report_deed(request, _act(engine, request, form))
                     return HttpResponseRedirect(request.get_full_path())
                 context |= _state(engine)
             except status.StoreUnavailable:
                 context["trouble"] = _("Redis does not answer, so nothing here can be seen or changed.")
-        request.current_app = self.admin_site.name
-        context |= self.admin_site.each_context(request)
-        return TemplateResponse(request, "ratelimit_app/admin/overload.html", context)
-
-    def _record(self, request: HttpRequest, deed: str) -> None:
-        messages.success(request, deed)
-        LogEntry.objects.create(
-            user_id=request.user.pk,  # type: ignore[misc]
-            content_type=get_content_type_for_model(self.model),
-            object_repr=deed[:200],
-            action_flag=CHANGE,
-            change_message=deed,
-        )
+        return None
 
 
 def _act(engine: Engine, request: HttpRequest, form: LevelForm) -> str:

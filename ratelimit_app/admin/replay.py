@@ -5,14 +5,12 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
-from django.core.exceptions import PermissionDenied
-from django.http import HttpRequest, HttpResponse
-from django.template.response import TemplateResponse
-from django.urls import URLPattern, path
+from django.http import HttpRequest
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
 from ratelimit_app.admin.charts import Series, time_chart
+from ratelimit_app.admin.page import PageAdmin
 from ratelimit_app.core.validation import InvalidPolicy
 from ratelimit_app.models import LogReplay
 from ratelimit_app.policies.syntax import LARGEST_FILE
@@ -70,19 +68,12 @@ class ReplayForm(forms.Form):
 
 
 @admin.register(LogReplay)
-class LogReplayAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
-    def get_urls(self) -> list[URLPattern]:
-        return [path("", self.admin_site.admin_view(self.page), name="ratelimit_app_logreplay_changelist")]
+class LogReplayAdmin(PageAdmin):
+    template = "ratelimit_app/admin/replay.html"
 
-    def get_model_perms(self, request: HttpRequest) -> dict[str, bool]:
-        return {"view": self.has_view_permission(request)}
-
-    def page(self, request: HttpRequest) -> HttpResponse:
-        if not self.has_view_permission(request):
-            raise PermissionDenied
+    def answer(self, request: HttpRequest, context: dict[str, Any]) -> None:
         form = ReplayForm(request.POST, request.FILES) if request.method == "POST" else ReplayForm()
-        context = self.admin_site.each_context(request)
-        context |= {"title": _("Log replay"), "opts": self.opts, "form": form}
+        context["form"] = form
         if report := form.replay():
             context |= {
                 "subtitle": ", ".join(log.name for log in form.cleaned_data["logs"]),
@@ -91,8 +82,6 @@ class LogReplayAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
                 "chart": _chart(report),
                 "sections": layout.sections(report),
             }
-        request.current_app = self.admin_site.name
-        return TemplateResponse(request, "admin/ratelimit_app/replay.html", context)
 
 
 def _figures(report: Report) -> list[tuple[Any, str, str]]:

@@ -1,16 +1,13 @@
 """How `ratelimit_explain` and `ratelimit_reset` are told about a client."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError, CommandParser
-from django.db import DatabaseError
 
 from ratelimit_app.core.subject import API_KEY, APPLICATION, ORGANIZATION, USER
 from ratelimit_app.enforcement.engine import Engine
-from ratelimit_app.identity.names import UnknownClient, find
-from ratelimit_app.operations.support.enquiry import CannotHelp, Enquiry, read_address
+from ratelimit_app.identity.names import find
+from ratelimit_app.operations.support.enquiry import Enquiry, read_address
 
 OUT_OF_REACH = (
     "The store is 'memory', so the server's counters are in its own processes, out of this one's reach."
@@ -42,13 +39,3 @@ def enquiry_of(options: dict[str, Any]) -> Enquiry:
     clients = [find(kind, options[name]) for name, kind in _KINDS.items() if options[name] is not None]
     address = read_address(options["ip"]) if options["ip"] else ""
     return Enquiry(clients[0] if clients else "", address, options["value"] or "")
-
-
-@contextmanager
-def as_command_error() -> Iterator[None]:
-    try:
-        yield
-    except (CannotHelp, UnknownClient) as error:
-        raise CommandError(str(error)) from None
-    except DatabaseError as error:
-        raise CommandError(f"The database failed: {error}. Has migrate been run?") from error

@@ -10,7 +10,7 @@ from ratelimit_app.models import QuotaCheckpoint
 from tests.enforcement.scene import statuses
 from tests.faults.replicated import Cluster
 from tests.servers import Redis, Site, eventually
-from tests.support.conftest import command
+from tests.support.conftest import LOOKUP, command
 
 pytestmark = pytest.mark.django_db
 
@@ -133,3 +133,14 @@ def test_a_terminal_admits_that_it_cannot_reach_the_memory_store():
     with Site() as site:
         assert "out of this one's reach" in site.manage("ratelimit_reset", "--all", check=False).stderr
         assert "out of this one's reach" in site.manage("ratelimit_explain", "GET", "/").stdout
+
+
+def test_a_reset_says_when_it_stops_at_its_cap_of_counters(scene, admin_client, monkeypatch, capsys):
+    scene.policy("paths: [/plain/], key: [ip, method], limits: [1/min]")
+    command("reset", "--ip", "10.0.0.1")
+    assert capsys.readouterr().err == ""
+    monkeypatch.setattr("ratelimit_app.operations.support.counter_keys.MOST_KEYS", 2)
+    command("reset", "--ip", "10.0.0.1")
+    assert "In p, stopped at the first" in capsys.readouterr().err
+    page = admin_client.post(LOOKUP, {"client": "10.0.0.1", "action": "reset_all"}, follow=True)
+    assert "In p, stopped at the first" in page.text

@@ -8,13 +8,13 @@ from django.contrib.admin.models import CHANGE, LogEntry
 from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
-from django.template.response import TemplateResponse
 from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
 
 from ratelimit_app.admin.clients.fields import as_typed, name_choices, subject_of
 from ratelimit_app.admin.clients.listing import ClientsAdmin, ExpiryFilter
 from ratelimit_app.admin.clients.rows import ModelForm
+from ratelimit_app.admin.page import render_page
 from ratelimit_app.conf import get_conf
 from ratelimit_app.core.subject import API_KEY, ORGANIZATION, USER, split_subject
 from ratelimit_app.identity import names
@@ -107,16 +107,13 @@ class ApiKeyAdmin(ClientsAdmin):
     def response_add(self, request: HttpRequest, obj: ApiKey, post_url_continue: Any = None) -> HttpResponse:
         """Answer the form itself: a redirect would have to carry the key in a message, a session or a URL."""
         context = {
-            **self.admin_site.each_context(request),
             "title": gettext("New API key"),
             "subtitle": obj.name,
-            "opts": self.opts,
             "key": vars(obj).pop("_new_key"),
             "header": get_conf().api_key_header,
             "can_list": self.has_view_or_change_permission(request),
         }
-        request.current_app = self.admin_site.name
-        return TemplateResponse(request, "ratelimit_app/admin/clients/new_key.html", context)
+        return render_page(self, request, "ratelimit_app/admin/clients/new_key.html", context)
 
     @admin.action(description=_("Revoke selected API keys"), permissions=["change"])
     def revoke(self, request: HttpRequest, queryset: QuerySet[ApiKey]) -> None:

@@ -7,12 +7,12 @@ from django.core.exceptions import PermissionDenied
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.template.loader import render_to_string
-from django.template.response import TemplateResponse
 from django.utils.html import format_html
 from django.utils.translation import gettext_lazy as _
 
 from ratelimit_app.admin.editing import confirming
 from ratelimit_app.admin.editing.recorded import TEMPLATES, EditingAdmin
+from ratelimit_app.admin.page import render_page
 from ratelimit_app.core.validation import InvalidPolicy
 from ratelimit_app.models import PolicyChange
 from ratelimit_app.models.changes import database
@@ -90,17 +90,14 @@ class PolicyChangeAdmin(EditingAdmin):
             )
             return redirect(self.url("policychange_changelist"))
         context = {
-            **self.admin_site.each_context(request),
             "title": str(change),
             "original": change,
-            "opts": self.opts,
             "media": self.media,
             "has_view_permission": True,
             "made": history.edit_of(change),
             **self._rollback(request, change),
         }
-        request.current_app = self.admin_site.name
-        return TemplateResponse(request, TEMPLATES + "change.html", context)
+        return render_page(self, request, TEMPLATES + "change.html", context)
 
     def _rollback(self, request: HttpRequest, change: PolicyChange) -> dict[str, Any]:
         state = read_state(database())

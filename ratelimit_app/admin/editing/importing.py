@@ -7,12 +7,12 @@ from django.contrib import messages
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
-from django.template.response import TemplateResponse
 from django.urls import URLPattern, path
 from django.utils.translation import gettext_lazy as _
 
 from ratelimit_app.admin.editing import confirming
 from ratelimit_app.admin.editing.recorded import TEMPLATES, EditingAdmin
+from ratelimit_app.admin.page import render_page
 from ratelimit_app.core.validation import InvalidPolicy
 from ratelimit_app.models import PolicyChange
 from ratelimit_app.models.changes import database
@@ -78,19 +78,16 @@ class ImportExportAdmin(EditingAdmin):
                 self.message_user(request, message, messages.SUCCESS)
             return redirect(self.url("policy_changelist" if edit else "policy_import"))
         form = ImportForm(request.POST, request.FILES) if request.method == "POST" else ImportForm()
-        request.current_app = self.admin_site.name
         context = {
-            **self.admin_site.each_context(request),
             "title": _("Import policies"),
             "original": _("Import"),
-            "opts": self.opts,
             "media": self.media,
             "has_view_permission": True,
             "form": form,
             "largest": LARGEST_FILE,
             "offer": self._offer(request, form),
         }
-        return TemplateResponse(request, TEMPLATES + "import.html", context)
+        return render_page(self, request, TEMPLATES + "import.html", context)
 
     def _offer(self, request: HttpRequest, form: ImportForm) -> dict[str, object] | None:
         if not (form.is_valid() or "starter" in request.GET):

@@ -140,7 +140,7 @@ class PolicyAdmin(ImportExportAdmin, RecordedAdmin):
 
     @admin.display(description=_("Mode"), ordering="mode")
     def mode_badge(self, row: Policy) -> str:
-        return format_html('<span class="rl-mode rl-mode-{}">{}</span>', row.mode, row.get_mode_display())
+        return format_html('<span class="rl-badge rl-mode-{}">{}</span>', row.mode, row.get_mode_display())
 
     @admin.display(description=_("What it does"))
     def in_words(self, row: Any) -> str:

@@ -22,12 +22,12 @@ else:
     InlineFormSet = forms.BaseInlineFormSet
 
 _KEY_PARTS = {
-    "client": _("The API key, else the user, else the OAuth application, else the address"),
+    "client": _("The first that is known: API key, user, OAuth application or address"),
     "ip": _("The address"),
     "user": _("The signed-in user"),
     "api_key": _("The API key"),
     "organization": _("The client's organization"),
-    "endpoint": _("The URL pattern, so /users/1 and /users/2 are one"),
+    "endpoint": _("The URL pattern: /orders/7 shares a counter with /orders/8"),
     "global": _("One counter for everyone"),
     "body:username": _("A field of the form or JSON body"),
 }
@@ -142,9 +142,9 @@ class LimitForm(RowForm):
         }
         help_texts = {
             "rate": _("Like 100/min, 5/10m, 1,000 per day or 10/month; or unlimited."),
-            "burst": _("A token bucket's capacity, or how many may wait in a leaky bucket."),
+            "burst": _("A token bucket's capacity, or the length of a leaky bucket's queue."),
             "concurrent": _("In place of a rate: how many requests may be in flight at once."),
-            "max_wait": _("How long a request may be held for its turn instead of refused, like 2s."),
+            "max_wait": _("Delay a request by up to this long, like 2s, before refusing it."),
             "lease": _(
                 "For large limits on busy keys: each process pays for a batch ahead. A little less exact."
             ),

@@ -32,7 +32,7 @@ _SALT = "ratelimit_app.opened"
 
 class EditingAdmin(ModelAdmin):
     class Media:
-        css = {"all": ["ratelimit_app/editing.css"]}
+        css = {"all": ["ratelimit_app/admin.css", "ratelimit_app/editing.css"]}
         js = ["ratelimit_app/editing.js"]
 
     def url(self, name: str, *args: Any) -> str:

@@ -50,11 +50,12 @@ def _counter(client: StandIn, given: Any) -> tuple[Policy, str, dict[str, str]]:
 
 
 def _reset_all(client: StandIn, given: Any) -> str:
-    resetting.reset_client(client, client.snapshot.policies.values())
+    reset = resetting.reset_client(client, client.snapshot.policies.values())
     enquiry = client.enquiry
     named = [_name(client), enquiry.client and enquiry.address, enquiry.value and _("the value given")]
     whom = get_text_list(list(dict.fromkeys(filter(None, named))), _("and"))
-    return _("Reset the usage and bans of %s, except in shared counters.") % whom
+    deed = _("Reset the usage and bans of %s, except in shared counters.") % whom
+    return f"{deed} {reset.warning}".rstrip()
 
 
 def _reset(client: StandIn, given: Any) -> str:

@@ -3,8 +3,6 @@
 from typing import Any
 
 from django.contrib import admin, messages
-from django.contrib.admin.models import CHANGE, LogEntry
-from django.contrib.admin.options import get_content_type_for_model
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.utils.http import urlencode
@@ -25,7 +23,7 @@ from ratelimit_app.operations.support.stand_in import StandIn
 class ClientLookupAdmin(SupportPage):
     template = "ratelimit_app/admin/support/lookup.html"
 
-    def answer(self, request: HttpRequest, data: Any, context: dict[str, Any]) -> HttpResponse | None:
+    def enquire(self, request: HttpRequest, data: Any, context: dict[str, Any]) -> HttpResponse | None:
         may = {name: request.user.has_perm(action.permission) for name, action in actions.BY_NAME.items()}
         action = request.POST.get("action", "")
         if action and not may.get(action):
@@ -58,16 +56,8 @@ class ClientLookupAdmin(SupportPage):
             deed = actions.BY_NAME[action].run(client, given)
         except (CannotHelp, ValueError) as error:
             messages.error(request, str(error))
-            return
-        messages.success(request, deed)
-        LogEntry.objects.create(
-            user_id=request.user.pk,  # type: ignore[misc]
-            content_type=get_content_type_for_model(self.model),
-            object_id=client.enquiry.subject,
-            object_repr=deed[:200],
-            action_flag=CHANGE,
-            change_message=deed,
-        )
+        else:
+            self.report_deed(request, deed, client.enquiry.subject)
 
 
 def _names(found: Findings, enquiry: Enquiry) -> dict[str, Any]:

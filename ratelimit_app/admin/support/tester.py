@@ -16,7 +16,7 @@ from ratelimit_app.operations.support.explaining import explain
 class RequestTesterAdmin(SupportPage):
     template = "ratelimit_app/admin/support/tester.html"
 
-    def answer(self, request: HttpRequest, data: Any, context: dict[str, Any]) -> None:
+    def enquire(self, request: HttpRequest, data: Any, context: dict[str, Any]) -> None:
         # Naming a client shows what the look-up shows, so it takes that page's permission.
         about_clients = context["about_clients"] = request.user.has_perm("ratelimit_app.view_clientlookup")
         form = context["form"] = RequestForm(data if data and "path" in data else None)

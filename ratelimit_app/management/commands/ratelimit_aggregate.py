@@ -5,7 +5,7 @@ from tqdm import tqdm
 
 from ratelimit_app.analytics.aggregation import aggregate
 from ratelimit_app.analytics.pruning import prune
-from ratelimit_app.management.records import plain_errors
+from ratelimit_app.management.errors import plain_errors
 
 
 class Command(BaseCommand):

@@ -1,16 +1,16 @@
 from argparse import ArgumentParser
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from itertools import islice
 from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError
-from django.db import DatabaseError
 from django.utils.dateparse import parse_datetime
 
 from ratelimit_app import clients
 from ratelimit_app.core.duration import parse_duration
 from ratelimit_app.core.subject import USER
 from ratelimit_app.identity import names
+from ratelimit_app.management.errors import plain_errors
 from ratelimit_app.models import ApiKey
 
 _COLUMNS = ("PREFIX", "STATUS", "NAME", "OWNER", "ORGANIZATION", "TIER", "EXPIRES")
@@ -34,11 +34,10 @@ class Command(BaseCommand):
 
     def handle(self, *, action: str, **options: Any) -> None:
         try:
-            getattr(self, f"_{action}")(**options)
+            with plain_errors():
+                getattr(self, f"_{action}")(**options)
         except ValueError as error:
             raise CommandError(error) from None
-        except DatabaseError as error:
-            raise CommandError(f"Cannot use the table of API keys. Have you run migrate? {error}") from None
 
     def _create(self, name: str, user: str | None, expires: str | None, **options: Any) -> None:
         _, key = clients.create_api_key(
@@ -67,8 +66,10 @@ class Command(BaseCommand):
 
 def _expiry(text: str) -> datetime | timedelta:
     try:
-        return parse_datetime(text) or timedelta(milliseconds=parse_duration(text))
-    except ValueError:
+        if moment := parse_datetime(text):
+            return moment.astimezone(UTC) if moment.tzinfo else moment
+        return timedelta(milliseconds=parse_duration(text))
+    except (ValueError, OverflowError):
         message = f"--expires takes a duration of up to 366d, or a date such as 2030-01-31, not {text!r}."
         raise ValueError(message) from None
 

@@ -1,11 +1,11 @@
 from typing import Any
 
-from django.core.management.base import BaseCommand, CommandError, CommandParser
+from django.core.management.base import BaseCommand, CommandParser
 
 from ratelimit_app.analytics.pruning import erase
 from ratelimit_app.core.subject import ADDRESS, API_KEY, APPLICATION, USER
-from ratelimit_app.identity.names import UnknownClient, find
-from ratelimit_app.management.records import plain_errors
+from ratelimit_app.identity.names import find
+from ratelimit_app.management.errors import plain_errors
 
 _KINDS = {"user": USER, "ip": ADDRESS, "key": API_KEY, "application": APPLICATION}
 
@@ -25,8 +25,5 @@ class Command(BaseCommand):
             (kind, options[name]) for name, kind in _KINDS.items() if options[name] is not None
         )
         with plain_errors():
-            try:
-                subject = typed if kind == API_KEY and typed.startswith(f"{API_KEY}:") else find(kind, typed)
-            except UnknownClient as error:
-                raise CommandError(str(error)) from error
+            subject = typed if kind == API_KEY and typed.startswith(f"{API_KEY}:") else find(kind, typed)
             self.stdout.write(f"Records of {subject} deleted: {erase(subject):,}.")

@@ -3,7 +3,8 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from ratelimit_app.identity.names import describe
-from ratelimit_app.management.client_options import OUT_OF_REACH, ClientCommand, as_command_error, enquiry_of
+from ratelimit_app.management.client_options import OUT_OF_REACH, ClientCommand, enquiry_of
+from ratelimit_app.management.errors import plain_errors
 from ratelimit_app.operations.support.enquiry import working_engine
 from ratelimit_app.operations.support.explaining import Explanation, explain
 from ratelimit_app.operations.support.usage import Usage
@@ -19,7 +20,7 @@ class Command(ClientCommand):
         super().add_arguments(parser)
 
     def handle(self, *, method: str, path: str, **options: Any) -> None:
-        with as_command_error():
+        with plain_errors():
             engine = working_engine()
             counters = self.reaches_counters(engine)
             found = explain(engine, method, path, enquiry_of(options), counters=counters)

@@ -1,9 +1,9 @@
 from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError
-from django.db import DatabaseError
 
 from ratelimit_app.core.validation import InvalidPolicy
+from ratelimit_app.management.errors import plain_errors
 from ratelimit_app.models.changes import database
 from ratelimit_app.policies.transfer import export
 
@@ -16,8 +16,7 @@ class Command(BaseCommand):
         if hasattr(self.stdout, "reconfigure"):
             self.stdout.reconfigure(encoding="utf-8")
         try:
-            self.stdout.write(export(database()))
+            with plain_errors():
+                self.stdout.write(export(database()))
         except InvalidPolicy as error:
             raise CommandError(f"{error}\nRepair it in the admin, then export again.") from None
-        except DatabaseError as error:
-            raise CommandError(f"The database failed: {error}. Has migrate run?") from error

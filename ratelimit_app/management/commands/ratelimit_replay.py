@@ -1,8 +1,9 @@
 import json
+import os
 import sys
 from argparse import ArgumentParser
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -35,7 +36,7 @@ class Command(BaseCommand):
         parser.add_argument("--json", action="store_true", dest="as_json", help="print the report as JSON")
 
     def handle(self, *, logs: list[str], policies: str | None, as_json: bool, **options: Any) -> None:
-        files = [Path(name).resolve() if name != "-" else name for name in (*logs, policies) if name]
+        files = [os.path.realpath(name) if name != "-" else name for name in (*logs, policies) if name]
         if len(set(files)) < len(files):
             raise CommandError("A file, or standard input, is given twice.")
         draft = None
@@ -53,9 +54,7 @@ class Command(BaseCommand):
 
     def replay(self, replay: Replay, logs: list[str], quiet: bool) -> Report:
         bar: dict[str, Any] = {"disable": quiet or None, "leave": False, "unit_scale": True}
-        paths = [Path(name) for name in logs]
-        size = sum(path.stat().st_size for path in paths) if all(map(Path.is_file, paths)) else None
-        with tqdm(desc="Reading", total=size, unit="B", **bar) as reading:
+        with tqdm(desc="Reading", total=_size(logs), unit="B", **bar) as reading:
             for name in logs:
                 with _opened(name) as stream:
                     replay.log.read("standard input" if name == "-" else name, stream, reading.update)
@@ -78,6 +77,14 @@ class Command(BaseCommand):
                 for index, (cell, width) in enumerate(zip(row, widths, strict=True))
             )
             yield f"  {'  '.join(cells)}".rstrip()
+
+
+def _size(logs: list[str]) -> int | None:
+    paths = [Path(name) for name in logs]
+    with suppress(OSError):  # reported when the file is opened
+        if all(map(Path.is_file, paths)):
+            return sum(path.stat().st_size for path in paths)
+    return None
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from ratelimit_app.analytics.recorder import STORE_FAULTS
 from ratelimit_app.analytics.report import Figures, report
 from ratelimit_app.analytics.window import Window
 from ratelimit_app.core.duration import parse_duration
-from ratelimit_app.management.records import plain_errors
+from ratelimit_app.management.errors import plain_errors
 from ratelimit_app.models.rollups import ALL_POLICIES
 
 

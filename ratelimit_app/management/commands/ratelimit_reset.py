@@ -6,7 +6,8 @@ from tqdm import tqdm
 
 from ratelimit_app.core.readers import suggestion
 from ratelimit_app.enforcement.engine import Engine
-from ratelimit_app.management.client_options import OUT_OF_REACH, ClientCommand, as_command_error, enquiry_of
+from ratelimit_app.management.client_options import OUT_OF_REACH, ClientCommand, enquiry_of
+from ratelimit_app.management.errors import plain_errors
 from ratelimit_app.operations.support.enquiry import Enquiry, working_engine
 from ratelimit_app.operations.support.lookup import api_keys
 from ratelimit_app.operations.support.resetting import reset_client, reset_everyone
@@ -26,7 +27,7 @@ class Command(ClientCommand):
         parser.add_argument("--all", action="store_true", help="every client in every policy")
 
     def handle(self, **options: Any) -> None:
-        with as_command_error():
+        with plain_errors():
             enquiry, policy = enquiry_of(options), options["policy"]
             if options["all"] and (enquiry or policy):
                 raise CommandError("--all resets everything. Leave it out to reset a policy or a client.")
@@ -56,13 +57,15 @@ class Command(ClientCommand):
     def one(self, engine: Engine, enquiry: Enquiry, name: str | None) -> str:
         client = StandIn(engine, enquiry)
         policies = [each for each in client.snapshot.policies.values() if name in (None, each.name)]
-        cleared = reset_client(client, policies)
+        cleared, warning = reset_client(client, policies)
+        if warning:
+            self.stderr.write(warning)
         left = [
             f"  {each.name}: counted {describe_key(each.key)}"
             for each in policies
             if each.name not in cleared
         ]
-        if name and not cleared:
+        if name and not (cleared or warning):
             raise CommandError(
                 f"{name} is counted {describe_key(policies[0].key)}, and that is not what was given. "
                 "Add --ip or --value, or name the right client. --policy alone resets everyone."

@@ -37,6 +37,7 @@ class Keys(NamedTuple):
     found: list[tuple[Part, ...]]
     note: str = ""  # why there are none, or why there may be more
     partial: bool = False  # the one that matters may not be among them
+    capped: bool = False  # there are more than MOST_KEYS
 
 
 def key_of(parts: tuple[Part, ...]) -> str:
@@ -54,7 +55,7 @@ def counter_keys(client: StandIn, policy: Policy) -> Keys:
     found = list(islice(product(*choices.values()), MOST_KEYS + 1))
     if len(found) > MOST_KEYS:
         note = _("Only the first %d of its possible counters are covered.") % MOST_KEYS
-        return Keys(found[:MOST_KEYS], note, partial=True)
+        return Keys(found[:MOST_KEYS], note, partial=True, capped=True)
     unknown = [
         part
         for part, values in choices.items()

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 from django.utils.translation import gettext as _
 
@@ -17,7 +18,7 @@ from ratelimit_app.enforcement.planning import build_charge
 from ratelimit_app.enforcement.ticket import Ticket
 from ratelimit_app.models import Override
 from ratelimit_app.models.changes import database
-from ratelimit_app.operations.support.counter_keys import counter_keys, key_of
+from ratelimit_app.operations.support.counter_keys import MOST_KEYS, counter_keys, key_of
 from ratelimit_app.operations.support.enquiry import CannotHelp
 from ratelimit_app.operations.support.stand_in import StandIn
 from ratelimit_app.operations.support.usage import KEYS_PER_CALL, read_usage
@@ -30,17 +31,30 @@ from ratelimit_app.store.redis import SharedStore
 _USAGE_OR_BAN = re.compile(rb"\}:[^:}]+:(?:ban|[a-z]\d+[a-z]+)\Z")
 
 
-def reset_client(client: StandIn, policies: Iterable[CompiledPolicy]) -> list[str]:
-    """Clear the counters that are this client's alone, and name the policies in which it has one."""
-    cleared = []
+class Reset(NamedTuple):
+    cleared: list[str]  # the policies in which the client has a counter of its own
+    warning: str = ""  # if some of its counters were out of reach
+
+
+def reset_client(client: StandIn, policies: Iterable[CompiledPolicy]) -> Reset:
+    """Clear the counters that are this client's alone."""
+    cleared, capped = [], []
     for policy in policies:
-        keys = counter_keys(client, policy.policy).found
-        own = [parts for parts in keys if any(part.own for part in parts)]
+        keys = counter_keys(client, policy.policy)
+        own = [parts for parts in keys.found if any(part.own for part in parts)]
+        if own and keys.capped:
+            capped.append(policy.name)
         certain = any(all(part.likely for part in parts if part.own) for parts in own)
         if certain or (own and any(reading.own for reading in read_usage(client, policy).readings)):
             cleared.append(policy.name)
         reset_counters(client, policy.policy, [key_of(parts) for parts in own])
-    return cleared
+    if not capped:
+        return Reset(cleared)
+    warning = _(
+        "In %(policies)s, stopped at the first %(most)d of the client's possible counters, so usage may "
+        "remain. ratelimit_reset --policy NAME, with no client, clears the whole policy."
+    )
+    return Reset(cleared, warning % {"policies": ", ".join(capped), "most": MOST_KEYS})
 
 
 def reset_counters(client: StandIn, policy: Policy, keys: list[str]) -> None:

@@ -84,7 +84,7 @@ def read_usage(client: StandIn, policy: CompiledPolicy, *, counters: bool = True
         return usage
     if policy.by_region and not client.region:
         client.doubt(_("The client's region is not known here, and some limits differ by region."))
-    keys, usage.note, partial = counter_keys(client, policy.policy)
+    keys, usage.note, partial, _capped = counter_keys(client, policy.policy)
     usage.unread = partial or not counters
     for start in range(0, len(keys) if counters else 0, KEYS_PER_CALL):
         batch = keys[start : start + KEYS_PER_CALL]
