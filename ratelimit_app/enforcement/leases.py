@@ -22,6 +22,18 @@ class _Lease:
     until: int
     clock_offset: int  # from this process's time to the store's
 
+    def next_batch(self, now: int) -> int:
+        """Enough for half a lifetime at the pace just seen, but never more than double."""
+        batch = min(self.spent * LIFETIME // 2 // max(1, now - self.since), 2 * self.spent)
+        if batch:
+            self.spent = 0  # or each request that arrives before the answer would take a batch too
+        return batch
+
+    def stands_for(self, other: "_Lease") -> bool:
+        """Whether it is for the same limit in the same store, and had not lapsed when the other began."""
+        own, others = self.payment, other.payment
+        return own.counter is others.counter and own.store is others.store and other.since < self.until
+
 
 class Leases:
     def __init__(self, give_back: Callable[[Line], None]) -> None:
@@ -30,7 +42,7 @@ class Leases:
         self._lock = threading.Lock()
 
     def spend(self, call: Call, now: int) -> None:
-        """Answer the lines that leases cover, and leave the others in the call, each asking for a batch."""
+        """Answer the lines that leases cover, and leave the others in the call, to ask for a batch."""
         uncovered = []
         with self._lock:
             for line in call.lines:
@@ -45,10 +57,7 @@ class Leases:
                     line.reset, line.mark, line.store = payment.reset, payment.mark, payment.store
                     call.at = now + lease.clock_offset
                 else:
-                    # Enough for half a lifetime at the pace just seen, but never more than double.
-                    line.extra = min(
-                        lease.spent * LIFETIME // 2 // max(1, now - lease.since), 2 * lease.spent
-                    )
+                    line.extra = lease.next_batch(now)
                     uncovered.append(line)
         call.lines = uncovered
 
@@ -66,10 +75,7 @@ class Leases:
             line.taken, line.remaining = line.cost, line.remaining + units
             lease = _Lease(payment, units, line.cost, sent_at, sent_at + lifetime, call.at - sent_at)
             with self._lock:
-                self._end(line.key)
-                self._leases[line.key] = lease
-                if len(self._leases) > _MOST_LEASES:
-                    self._end(line.key)
+                self._keep_larger(line.key, lease)
 
     def restore(self, line: Line, units: int) -> bool:
         """Take units back into the lease that they came from, if it still stands."""
@@ -93,6 +99,22 @@ class Leases:
         with self._lock:
             self._leases.pop(key, None)
 
+    def _keep_larger(self, key: str, new: _Lease) -> None:
+        """Answers come in any order, and one without a batch must not end the lease that another began."""
+        old = self._leases.get(key)
+        if old and old.stands_for(new) and old.units >= new.units:
+            old.spent += new.spent
+            self._return_units(new)
+            return
+        self._end(key)
+        self._leases[key] = new
+        if len(self._leases) > _MOST_LEASES:
+            self._end(key)
+
     def _end(self, key: str) -> None:
-        if (lease := self._leases.pop(key, None)) and lease.units:
+        if lease := self._leases.pop(key, None):
+            self._return_units(lease)
+
+    def _return_units(self, lease: _Lease) -> None:
+        if lease.units:
             self._give_back(lease.payment.adjustment(-lease.units))

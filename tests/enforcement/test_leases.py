@@ -1,7 +1,8 @@
 import pytest
 
 from ratelimit_app import limiter
-from ratelimit_app.enforcement import live
+from ratelimit_app.enforcement import direct, live
+from ratelimit_app.enforcement.steps import run
 from tests.enforcement.scene import script_calls
 
 LEASABLE = ["fixed_window", "sliding_window", "token_bucket"]
@@ -64,3 +65,20 @@ def test_a_lowered_limit_is_not_outrun_by_an_old_lease(scene, store):
     passed(300)
     scene.edit("limits: [{rate: 200/hour, lease: true}]")
     assert passed(10) == 0
+
+
+@pytest.mark.parametrize("algorithm", LEASABLE)
+@pytest.mark.parametrize("order", [list, reversed])
+def test_requests_that_find_a_lease_spent_together_take_one_batch(scene, store, algorithm, order):
+    scene.policy(f"limits: [{{rate: 1000/hour, algorithm: {algorithm}, lease: true}}]")
+    spent = 0
+    while spent < 100 or left_in_store() < 1000 - spent:
+        spent += passed(1)
+    requests = [direct.hit(*direct.prepare("p", "k", None, None)) for _ in range(60)]
+    for call in [next(request) for request in requests]:
+        call.run()
+    for request in order(requests):
+        run(request)
+    left = 1000 - spent - 60
+    assert left - 1000 // 16 <= left_in_store() < left
+    assert passed(1000) == left
