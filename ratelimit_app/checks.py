@@ -91,11 +91,9 @@ def _lineage(path: str) -> set[str]:
 
 
 def _extras(conf: Conf) -> Iterator[checks.CheckMessage]:
-    given = getattr(settings, "RATELIMIT_APP", {})
     needs = [
         ("GEOIP_DATABASE", conf.geoip_database, "maxminddb", "geoip"),
         ("METRICS_TOKEN", conf.metrics_token, "prometheus_client", "metrics"),
-        ("LOAD_SIGNALS", "cpu" in given.get("LOAD_SIGNALS", ()), "psutil", "adaptive"),
     ]
     for key, wanted, module, extra in needs:
         if wanted and not find_spec(module):

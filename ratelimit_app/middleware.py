@@ -10,7 +10,7 @@ from django.http.response import HttpResponseBase
 
 from ratelimit_app.conf import get_conf
 from ratelimit_app.enforcement.drf import decide_after_authentication
-from ratelimit_app.enforcement.http import TICKET, UNSEEN, abandon, aclose, close, match
+from ratelimit_app.enforcement.http import TICKET, UNSEEN, abandon, aclose, close, match, match_late
 from ratelimit_app.enforcement.pipeline import decide
 from ratelimit_app.enforcement.refusals import refusal_response
 from ratelimit_app.enforcement.steps import arun, off_loop, run
@@ -43,8 +43,8 @@ class RateLimitMiddleware:
             _abandon(request)
             raise
         ticket = getattr(request, TICKET, UNSEEN)
-        if ticket is UNSEEN:
-            ticket = match(request)
+        if ticket is UNSEEN or (ticket and not ticket.matched):
+            ticket = match_late(request)
         return close(ticket, response) if ticket and not ticket.finished else response
 
     async def _acall(self, request: HttpRequest) -> Any:
@@ -58,8 +58,8 @@ class RateLimitMiddleware:
             _abandon(request)
             raise
         ticket = getattr(request, TICKET, UNSEEN)
-        if ticket is UNSEEN:
-            ticket = await off_loop(match, request)
+        if ticket is UNSEEN or (ticket and not ticket.matched):
+            ticket = await off_loop(match_late, request)
         return await aclose(ticket, response) if ticket and not ticket.finished else response
 
     def process_view(

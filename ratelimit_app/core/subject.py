@@ -1,7 +1,6 @@
 """Subjects: the `kind:value` text that names a client in counters, tables and logs."""
 
 import hashlib
-import ipaddress
 from urllib.parse import quote, unquote
 
 USER = "user"
@@ -24,11 +23,6 @@ def subject(kind: str, value: object) -> str:
     if len(text) > LONGEST_VALUE:
         text = "#" + hashlib.blake2b(text.encode(), digest_size=16).hexdigest()
     return f"{kind}:{text}"
-
-
-def network_subject(text: str) -> str:
-    """Name a network or a single address; ValueError if it is neither."""
-    return f"{NETWORK}:{ipaddress.ip_network(text.strip(), strict=False)}"
 
 
 def split_subject(text: str) -> tuple[str, str]:

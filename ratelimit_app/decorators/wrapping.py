@@ -98,9 +98,10 @@ class Guard:
                 await sync_to_async(_decide_in_drf)(ticket, request, added)
             else:
                 await arun(_decide(ticket, site, added))
-            response = await (
-                off_loop(refusal_response, ticket) if ticket.refusal else self.view(*args, **kwargs)
-            )
+            if ticket.refusal:
+                response = await off_loop(refusal_response, ticket)
+            else:
+                response = await self.view(*args, **kwargs)
         except BaseException as error:
             if must_close:
                 await arun(_end_without_response(ticket, error))

@@ -13,11 +13,10 @@ _FAILED, _SUCCEEDED, _NO_EVIDENCE = 1, 0, -1
 
 def changes_at_end(ticket: Ticket, status: int | None, keep_slots: bool) -> Changes:
     cancelled = bool(ticket.refusal) or ticket.exempt
+    status = None if ticket.exempt else status
     changes: Changes = []
     for charge in ticket.charges.values():
-        changes += changes_for(
-            charge, None if ticket.exempt else status, cancelled, keep_slots and not cancelled
-        )
+        changes += changes_for(charge, status, cancelled, keep_slots and not cancelled)
     return changes
 
 

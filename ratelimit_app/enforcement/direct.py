@@ -51,9 +51,8 @@ def prepare(name: str, key: Any, cost: int | None, tier: str | None) -> Prepared
     if (counter := client.key(policy.key)) is None:
         return None
     ticket = Ticket(engine, client, None)
-    return ticket, build_charge(
-        ticket, rule_for(ticket, policy), counter, policy.cost if cost is None else cost
-    )
+    cost = policy.cost if cost is None else cost
+    return ticket, build_charge(ticket, rule_for(ticket, policy), counter, cost)
 
 
 def hit(ticket: Ticket, charge: Charge, keep_slots: bool = False) -> Steps:

@@ -92,10 +92,8 @@ def _handle_refusal(ticket: Ticket, view: Any, handle: Any, body: dict[str, Any]
         views.set_rollback()  # all that DRF would do, besides making a response for us to replace
     else:
         handled = handle(error)
-        if (handled.status_code, getattr(handled, "data", None)) != (
-            getattr(error, "status_code", None),
-            {"detail": body["detail"]},
-        ):
+        same_status = handled.status_code == getattr(error, "status_code", None)
+        if not same_status or getattr(handled, "data", None) != {"detail": body["detail"]}:
             return handled
         headers = {name: value for name, value in handled.items() if name != "Content-Type"}
     response = refusal_response(ticket)

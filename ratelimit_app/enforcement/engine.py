@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable
 from functools import cached_property
 
-from ratelimit_app.core.counting import Event, Line
+from ratelimit_app.core.counting import SLOTS, Event, Line
 from ratelimit_app.core.policy import PolicySet
 from ratelimit_app.enforcement.leases import Leases
 from ratelimit_app.enforcement.refusal_memory import RefusalMemory
@@ -55,6 +55,12 @@ class Engine:
                 batch = own[start : start + _LINES_PER_CALL]
                 Call(store, ADJUST, batch, self.conf.store_timeout, self.clock.frozen).run()
         self.breakers.post()
+
+    def keep_renewing(self, lines: list[Line]) -> None:
+        """Note the slots that these lines took."""
+        for line in lines:
+            if line.counter.kind is SLOTS and line.taken:
+                self.slots[line.extra] = line
 
     def renew_slots(self) -> None:
         for reference in self.slots.valuerefs():

@@ -51,6 +51,7 @@ def unpaid(ticket: Ticket, charges: list[Charge]) -> list[Charge]:
             line.retry, line.remaining, line.reset, line.taken, line.mark = answers.pop(name)
             line.store = ticket.engine.store
         ticket.charges[charge.rule.policy.name] = charge
+        ticket.shadowed = ticket.shadowed or charge.shadow
     return others
 
 

@@ -60,12 +60,24 @@ def match(request: HttpRequest) -> Ticket | None:
     return ticket
 
 
+def match_late(request: HttpRequest) -> Ticket | None:
+    """Match a request that reached no routed view. A `handler404` may have had a ticket of its own."""
+    earlier = getattr(request, TICKET, None)
+    if earlier and earlier.refusal:
+        return None
+    ticket = match(request)
+    if ticket and ticket.pending and earlier:
+        ticket.pending = tuple(policy for policy in ticket.pending if policy.name not in earlier.charges)
+    return ticket
+
+
 def join(engine: Engine, request: HttpRequest) -> tuple[Ticket, bool]:
     """Return the ticket for a stage inside a view, and whether that stage is the one to close it."""
     found = getattr(request, TICKET, UNSEEN)
     if found is not None and found is not UNSEEN and not found.finished:
         return found, False
     ticket = Ticket(engine, Client(engine.identity, engine.snapshot, request), None, view_of(request))
+    ticket.matched = found is None or (found is not UNSEEN and found.matched)
     setattr(request, TICKET, ticket)
     return ticket, found is not None
 

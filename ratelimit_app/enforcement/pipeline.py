@@ -1,15 +1,20 @@
-"""The one path of every request. Adapters match it to policies, `decide` at each stage, then `conclude`."""
+"""The one path of every request. Adapters match it to policies, `decide` at each stage, then `conclude`.
+
+Every call here costs each request, so the usual case is written out and only the rare ones are called.
+"""
 
 from ratelimit_app import process
 from ratelimit_app.core.clock import steady_milliseconds
-from ratelimit_app.core.counting import BAN, SLOTS, Charge, Event, Line
+from ratelimit_app.core.counting import Charge, Event, Line
 from ratelimit_app.enforcement.adjusting import adjust, changes_at_end
-from ratelimit_app.enforcement.asking import fall_back, wait_for_turn
 from ratelimit_app.enforcement.logged_path import logged_path
+from ratelimit_app.enforcement.outage import fall_back
 from ratelimit_app.enforcement.planning import plan
+from ratelimit_app.enforcement.signalling import send_signals
 from ratelimit_app.enforcement.steps import InThread, Steps
 from ratelimit_app.enforcement.ticket import Ticket
 from ratelimit_app.enforcement.verdicts import refusal_of
+from ratelimit_app.enforcement.waiting import wait_for_turn
 from ratelimit_app.signals import client_banned, request_refused
 from ratelimit_app.store.base import ADMITTED, HIT, MUST_WAIT, NO_CAP, REFUSED, UNANSWERED, Call
 
@@ -48,25 +53,25 @@ def decide(
     if longest_wait is None:
         longest_wait = NO_CAP if process.thread.on_event_loop else engine.longest_sleep
     call = Call(engine.store, operation, lines, ticket.timeout, ticket.now, longest_wait)
-    if not (memorable and engine.refusals and engine.refusals.answer(call)):
-        if leased:
-            engine.leases.spend(call, sent_at := steady_milliseconds(call.now))
-        if call.lines:
-            yield call
-            if call.verdict == UNANSWERED:
-                fall_back(ticket, call, charges)
-            if call.verdict == MUST_WAIT and operation == HIT:
-                yield from wait_for_turn(ticket, call, charges)
-            if call.verdict == REFUSED and memorable and call.store is engine.store:
-                engine.refusals.remember(lines, call)
-            elif call.verdict == ADMITTED and leased:
-                engine.leases.keep(call, sent_at)
+    remembered = memorable and engine.refusals and engine.refusals.answer(call)
+    if leased and not remembered:
+        engine.leases.spend(call, sent_at := steady_milliseconds(call.now))
+    if call.lines and not remembered:
+        yield call
+        if call.verdict == UNANSWERED:
+            fall_back(ticket, call, charges)
+        if call.verdict == MUST_WAIT and operation == HIT:
+            yield from wait_for_turn(ticket, call, charges)
+        if call.verdict == REFUSED and memorable and call.store is engine.store:
+            engine.refusals.remember(lines, call)
+        elif call.verdict == ADMITTED and leased:
+            engine.leases.keep(call, sent_at)
 
     ticket.at, ticket.timeout = call.at, call.timeout
     if call.verdict == REFUSED:
         ticket.refusal = refusal_of(ticket)
     elif ticket.follows_up:
-        engine.slots.update({line.extra: line for line in lines if line.counter.kind is SLOTS and line.taken})
+        engine.keep_renewing(lines)
 
 
 def conclude(ticket: Ticket, status: int | None, keep_slots: bool = False) -> Steps:
@@ -83,12 +88,12 @@ def conclude(ticket: Ticket, status: int | None, keep_slots: bool = False) -> St
     http, route = client.http, client.http.resolver_match
     if ticket.follows_up and status and status >= 500:
         engine.breakers.note_failure(ticket.charges, route.route if route else "")
-    if (ticket.follows_up or refusal or ticket.exempt) and (
-        changes := changes_at_end(ticket, status, keep_slots)
-    ):
-        yield from adjust(ticket, changes)
+    if ticket.follows_up or refusal or ticket.exempt:
+        changes = changes_at_end(ticket, status, keep_slots)
+        if changes:
+            yield from adjust(ticket, changes)
     if refusal and engine.sends_signals and (request_refused.receivers or client_banned.receivers):
-        yield InThread(_send_signals, ticket)
+        yield InThread(send_signals, ticket)
 
     if ticket.charges or refusal:
         at = ticket.at or round(engine.clock.time() * 1000)
@@ -98,17 +103,3 @@ def conclude(ticket: Ticket, status: int | None, keep_slots: bool = False) -> St
         engine.record(
             Event(at, ticket.charges, refusal, client.name, client.tier, endpoint, method, path, waited)
         )
-
-
-def _send_signals(ticket: Ticket) -> None:
-    request, client = ticket.client.request, ticket.client.name
-    refusing = {name: charge for name, charge in ticket.charges.items() if charge.retry and not charge.shadow}
-    request_refused.send_robust(
-        None, request=request, decision=ticket.refusal, client=client, policies=tuple(refusing)
-    )
-    for name, charge in refusing.items():
-        for line in charge.lines:
-            if line.counter.kind is BAN and line.retry and getattr(line, "mark", 0):
-                client_banned.send_robust(
-                    None, request=request, policy=name, client=client, duration=line.mark / 1000
-                )

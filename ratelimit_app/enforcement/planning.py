@@ -16,9 +16,8 @@ from ratelimit_app.policies.compiled import CompiledPolicy
 def plan(ticket: Ticket, authenticated: bool) -> list[Charge]:
     """Until DRF has authenticated, what needs an identity stays pending. Safe to repeat after WouldBlock."""
     client, directory = ticket.client, ticket.engine.directory
-    if (directory.has_rules or ticket.view.for_operators or ticket.exempt) and _screened(
-        ticket, authenticated
-    ):
+    needs_screening = directory.has_rules or ticket.view.for_operators or ticket.exempt
+    if needs_screening and _screened(ticket, authenticated):
         return []
     charges = []
     waiting: tuple[CompiledPolicy, ...] = ()
@@ -59,21 +58,18 @@ def _screened(ticket: Ticket, authenticated: bool) -> bool:
 
 def rule_for(ticket: Ticket, policy: CompiledPolicy) -> Rule:
     client, engine = ticket.client, ticket.engine
-    directory, share = engine.directory, 1.0
-    overridden = (
-        policy.name in directory.networks.overridden or policy.name in directory.personally_overridden
-    )
+    directory, name, share = engine.directory, policy.name, 1.0
+    overridden = name in directory.networks.overridden or name in directory.personally_overridden
     if policy.rule and not overridden:
         return policy.tier_rules.get(client.tier, policy.rule)
     if adaptive := policy.policy.adaptive:
         # Our own holding, and a view's work, are not time spent in the server's queue.
-        if not (ticket.waited or ticket.finished) and engine.identity.addresses.from_trusted_proxy(
-            client.http.META
-        ):
+        just_arrived = not (ticket.waited or ticket.finished)
+        if just_arrived and engine.identity.addresses.from_trusted_proxy(client.http.META):
             engine.load.observe(client.http, client.name)
         share = engine.load.share(adaptive, client.tier, client.snapshot)
     region = client.region if policy.by_region else ""
-    return policy.rule_for(client.tier, region, client.overrides(policy.name) if overridden else (), share)
+    return policy.rule_for(client.tier, region, client.overrides(name) if overridden else (), share)
 
 
 def checked_cost(cost: object) -> int:

@@ -15,6 +15,8 @@ _OWN_COSTS: Mapping[str, Any] = MappingProxyType({})
 
 
 class Ticket:
+    matched = True  # False if a view's own stage opened it before the request was matched to policies
+
     def __init__(
         self,
         engine: Engine,

@@ -22,9 +22,9 @@ def _tighter(line: Line, other: Line) -> bool:
         return line.retry == NEVER or (other.retry != NEVER and line.retry > other.retry)
     if line.counter.kind is not other.counter.kind:
         return line.counter.kind is RATE
-    return line.remaining < other.remaining or (
-        line.remaining == other.remaining and line.reset > other.reset
-    )
+    if line.remaining != other.remaining:
+        return line.remaining < other.remaining
+    return line.reset > other.reset
 
 
 def reset_time(ticket: Ticket, line: Line) -> int:
@@ -43,9 +43,8 @@ def refusal_of(ticket: Ticket) -> Decision:
                     status = 429
                 if not charge.rule.policy.hide_headers and name not in violated:
                     violated += (name,)
-    return _described(
-        ticket, Decision(False, None, None, None, None if never else retry / 1000, violated, status)
-    )
+    retry_after = None if never else retry / 1000
+    return _described(ticket, Decision(False, None, None, None, retry_after, violated, status))
 
 
 def decision_of(ticket: Ticket) -> Decision:

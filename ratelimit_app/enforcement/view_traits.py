@@ -31,12 +31,11 @@ def traits_of(view: Any, method: str, app_name: str = "", url_name: str | None =
     scope = getattr(view, "initkwargs", {}).get("throttle_scope", getattr(view_class, "throttle_scope", ""))
     page = url_name or ""
     in_admin = app_name.rpartition(":")[2] == "admin"
+    parts = decorated_parts(view, view_class, method.lower())
     return ViewTraits(
         drf,
         scope if drf and isinstance(scope, str) else "",
-        exempt=any(
-            getattr(part, EXEMPT, False) for part in decorated_parts(view, view_class, method.lower())
-        ),
+        exempt=any(getattr(part, EXEMPT, False) for part in parts),
         for_operators=in_admin and (page.startswith("ratelimit_app_") or page in _ADMIN_ENTRANCE),
         unseen=getattr(view, "ratelimit_unseen", False),
     )
@@ -49,9 +48,8 @@ def decorated_parts(view: Any, view_class: Any, method: str) -> list[Any]:
     if method == "head" and not hasattr(view_class, name):
         name = actions.get("get", "get")
     # The client chooses the method, so it must not be a way to reach any other attribute.
-    handler = (
-        getattr(view_class, name, None) if method in getattr(view_class, "http_method_names", ()) else None
-    )
+    is_served = method in getattr(view_class, "http_method_names", ())
+    handler = getattr(view_class, name, None) if is_served else None
     parts = [view, view_class, getattr(view_class, "dispatch", None), handler]
     # DRF's @api_view and django-ninja keep the function that they were given only in a closure.
     if handler is not None and getattr(handler, "__qualname__", "").startswith("api_view."):

@@ -101,9 +101,8 @@ class ClusterStore(SharedStore):
         for _ in range(_MOST_REDIRECTS):
             if node is None or not (redirect := (yield _Ask(node, call, asking))):
                 return
-            if redirect.startswith(
-                "TRYAGAIN"
-            ):  # the slot is on the move, and only some of these keys have left
+            if redirect.startswith("TRYAGAIN"):
+                # The slot is on the move, and only some of these keys have left.
                 yield from _pause(call)
                 node, asking = self._topology.owners[slot], False
             else:

@@ -146,10 +146,12 @@ def test_every_key_expires_but_not_before_its_window_ends(redis_store):
     with testing.policies(f"version: 1\npolicies: [{{name: p, key: [ip], limits: [{rows}]}}]"):
         reset_at = limiter.hit("p", "203.0.113.7").reset_at
     redis = redis_store.client
-    expiries = {key[-4:]: redis.pexpiretime(key) / 1000 for key in redis.keys("rl:{ip:*")}
+    lifetimes = {key[-4:]: redis.pttl(key) / 1000 for key in redis.keys("rl:{ip:*")}
+    seconds, microseconds = redis.time()
+    expiries = {key: seconds + microseconds / 1e6 + lifetime for key, lifetime in lifetimes.items()}
     assert len(expiries) == 5
-    assert min(expiries.values()) > redis.time()[0]
-    assert max(expiries.values()) >= reset_at
+    assert min(lifetimes.values()) > 0
+    assert max(expiries.values()) + 0.001 >= reset_at  # PTTL rounds to a millisecond
     assert expiries[b"l30d"] == pytest.approx(redis.time()[0] + 30 * 86400, abs=30)
 
 

@@ -90,3 +90,8 @@ urlpatterns = [
     path("api/own-words/", OwnWords.as_view()),
     path("api/crash/", Crash.as_view()),
 ]
+
+
+@ratelimit("q")
+def limited_not_found(request, exception):
+    return HttpResponse(status=404)

@@ -79,7 +79,6 @@ def test_the_order_of_middleware(settings, middleware, expected):
     [
         ({"GEOIP_DATABASE": __file__}, "maxminddb"),
         ({"METRICS_TOKEN": "x" * 16}, "prometheus_client"),
-        ({"LOAD_SIGNALS": ["cpu"]}, "psutil"),
     ],
 )
 def test_a_setting_without_its_library(configure, monkeypatch, keys, module):

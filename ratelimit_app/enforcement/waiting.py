@@ -1,35 +1,12 @@
-"""What a stage does when the store gives no answer, or says to wait."""
+"""What a stage does when the store says to wait."""
 
 from ratelimit_app.core.clock import steady_milliseconds
-from ratelimit_app.core.counting import SLOTS, UNREAD, Charge, Line
-from ratelimit_app.core.policy import OnStoreFailure
+from ratelimit_app.core.counting import SLOTS, Charge, Line
+from ratelimit_app.enforcement.outage import fall_back
 from ratelimit_app.enforcement.steps import Sleep, Steps
 from ratelimit_app.enforcement.ticket import Ticket
 from ratelimit_app.overload.sleepers import seats
 from ratelimit_app.store.base import ADJUST, ADMITTED, HIT, HOLD, MUST_WAIT, REFUSED, UNANSWERED, Call
-
-_RETRY_WITHOUT_STORE = 5000
-
-
-def fall_back(ticket: Ticket, call: Call, charges: list[Charge]) -> None:
-    """Answer an unanswered call as each policy's `on_store_failure` says."""
-    call.timeout = 0  # later stages do not wait again
-    call.at = round(ticket.engine.clock.time() * 1000)
-    local, denied = [], False
-    for charge in charges:
-        choice = charge.rule.policy.on_store_failure
-        for line in charge.lines:
-            if line in call.lines:
-                line.retry, line.remaining, line.taken = 0, UNREAD, 0
-                if choice is OnStoreFailure.LOCAL:
-                    local.append(line)
-                elif choice is OnStoreFailure.DENY:
-                    line.retry, denied = _RETRY_WITHOUT_STORE, denied or line.counter.enforced
-    call.store, call.lines = ticket.engine.fallback, local
-    if denied:
-        call.verdict = REFUSED
-    else:
-        call.run()
 
 
 def wait_for_turn(ticket: Ticket, call: Call, charges: list[Charge]) -> Steps:
@@ -68,9 +45,7 @@ def _hold(ticket: Ticket, call: Call, charges: list[Charge]) -> Steps:
         if call.verdict == REFUSED or not call.wait:
             break
         # Slots that come with a turn are renewed during the sleep.
-        engine.slots.update(
-            {line.extra: line for line in call.lines if line.counter.kind is SLOTS and line.taken}
-        )
+        engine.keep_renewing(call.lines)
         if call.now is None:
             yield Sleep(call.wait / 1000)
             call.waited = steady_milliseconds(None) - started
