@@ -9,13 +9,18 @@ ROOT = Path(__file__).parents[2]
 _HEADING_OR_BLOCK = re.compile(r"^#+ ([^\n]+)$|^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
+def every_block(page):
+    """Each block's heading, language and code. `page` is like "docs/code.md"."""
+    heading = None
+    for title, language, code in _HEADING_OR_BLOCK.findall((ROOT / page).read_text(encoding="utf-8")):
+        heading = title or heading
+        if not title:
+            yield heading, language, code
+
+
 def blocks(page, heading, language):
-    """The blocks in one language between a heading and the next. `page` is like "docs/code.md"."""
-    found, current = [], None
-    for title, kind, code in _HEADING_OR_BLOCK.findall((ROOT / page).read_text(encoding="utf-8")):
-        current = title or current
-        if not title and (current, kind) == (heading, language):
-            found.append(code)
+    """The blocks in one language between a heading and the next."""
+    found = [code for *place, code in every_block(page) if place == [heading, language]]
     assert found, f"{page} has no {language} block under {heading!r}"
     return found
 
