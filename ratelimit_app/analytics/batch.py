@@ -1,14 +1,19 @@
 """What a process hands on. Times are Unix milliseconds."""
 
+import json
 import secrets
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ratelimit_app.core.subject import LONGEST_SUBJECT
+from ratelimit_app.models.log import LONGEST_NAME, LONGEST_PATH
 from ratelimit_app.models.rollups import TrafficRollup
 
 MEASURES = tuple(column.name for column in TrafficRollup._meta.fields if column.has_default())
 UNNAMED = ""  # stands for the clients that a flood left no room for
+LONGEST_METHOD = 10
+_REFUSAL_TEXTS = LONGEST_SUBJECT, LONGEST_PATH, LONGEST_METHOD, LONGEST_NAME, LONGEST_NAME, LONGEST_PATH
 
 # By minute, policy, tier, measure and endpoint.
 Totals = Counter[tuple[int, str, str, str, str]]
@@ -55,6 +60,20 @@ class Batch:
 
     def __bool__(self) -> bool:
         return bool(self.totals or self.details or self.troubles)
+
+    def read_details(self) -> tuple[list[Visit], list[Refusal]]:
+        """Text is made storable here, so that no request pays for it."""
+        visits, refusals = [], []
+        for text in self.details:
+            _, visit_rows, refusal_rows = json.loads(text)
+            for client, tier, names, requests, first, last, peaks in visit_rows:
+                who = storable(client, LONGEST_SUBJECT), storable(tier, LONGEST_NAME)
+                policies = tuple(storable(name, LONGEST_NAME) for name in names)
+                visits.append(Visit(*who, policies, requests, first, last, tuple(peaks)))
+            for row in refusal_rows:
+                texts = map(storable, row, _REFUSAL_TEXTS)
+                refusals.append(Refusal._make([*texts, *row[len(_REFUSAL_TEXTS) :]]))
+        return visits, refusals
 
 
 def storable(text: str, longest: int) -> str:

@@ -15,18 +15,24 @@ MOST_TOTALS = 100_000
 MOST_BYTES = 32_000_000
 _BYTES_TAKEN = 2_000_000
 _KEEP_SECONDS = 30 * 86_400
+_STEM = "{analytics}:"  # one hash tag, so that a Cluster keeps the keys together
 _PUSH, _TAKE = ((files(__package__) / f"lua/{name}.lua").read_text("utf-8") for name in ("push", "take"))
 
 
 class Buffer:
     def __init__(self, redis: Redis, prefix: str) -> None:
         self._redis: Any = redis
-        self._stem = f"{prefix}{{analytics}}:"  # one hash tag, so that a Cluster keeps them together
+        self._stem = prefix + _STEM
         self._pushed = ""
 
     @classmethod
     def of(cls, store: Store) -> "Buffer | None":
         return None if (redis := store.redis) is None else cls(redis, store.prefix)
+
+    @staticmethod
+    def is_down(store: Store) -> bool:
+        """In a Cluster, only the buffer's own shard matters."""
+        return store.fails_for(store.prefix + _STEM)
 
     def push(self, batch: Batch, now: int) -> None:
         """Safe to repeat when the reply is lost, as long as no other batch is pushed in between."""

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ratelimit_app.analytics.batch import UNNAMED, Totals, storable
+from ratelimit_app.analytics.batch import LONGEST_METHOD, UNNAMED, Totals, storable
 from ratelimit_app.core.counting import BAN, BREAKER, NEVER, RATE, SLOTS, UNREAD, Event
 from ratelimit_app.core.duration import MINUTE, SECOND
 from ratelimit_app.models.log import LONGEST_NAME, LONGEST_PATH
@@ -104,7 +104,7 @@ class Tally:
     def _log(self, event: Event, policy: str, outcome: str, shadow: bool, leads: bool, retry: int) -> bool:
         at, refusals = event.at, self._refusals
         rest = policy, event.tier, event.endpoint, outcome, shadow, leads
-        key = at // SECOND, event.client, event.path[:LONGEST_PATH], event.method[:10], rest
+        key = at // SECOND, event.client, event.path[:LONGEST_PATH], event.method[:LONGEST_METHOD], rest
         row = refusals.get(key)
         if row is None and len(refusals) >= _MOST_WITH_PATHS:
             key = key[0], key[1], "", "", rest

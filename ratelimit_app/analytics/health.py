@@ -53,14 +53,12 @@ def health() -> Health:
     if get_conf().enabled:
         state.store = "down"
         with suppress(*STORE_FAULTS), current_store() as store:
-            if store.failing:
-                pass
-            elif buffer := Buffer.of(store):
+            if (buffer := Buffer.of(store)) is None:
+                state.store, state.rollup_lag = "memory", 0
+            elif not Buffer.is_down(store):
                 state.rollup_lag, dropped = buffer.lag(), buffer.dropped()
                 seen += [(name, at / 1000) for name, at in buffer.troubles().items()]
-                state.store = "ok"
-            else:
-                state.store, state.rollup_lag = "memory", 0
+                state.store = "down" if store.failing else "ok"
 
     stored_policies: set[str] = set()
     with suppress(DatabaseError):

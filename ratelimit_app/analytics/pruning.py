@@ -8,6 +8,7 @@ from django.db.models import Max, QuerySet
 from ratelimit_app.analytics import standouts
 from ratelimit_app.analytics.aggregation import aggregate
 from ratelimit_app.analytics.privacy import stored_names
+from ratelimit_app.analytics.rollups import GRAINS
 from ratelimit_app.analytics.tables import (
     PRUNED,
     TROUBLE,
@@ -41,8 +42,9 @@ def prune(progress: Callable[[int], object] = int) -> int:
     """Apply the retention settings, and return how many rows went."""
     conf, today = get_conf(), now()
     last_receipt = rows(Receipt).aggregate(last=Max("pk"))["last"] or 0
+    log_start = today - conf.log_retention_days * DAY
     old: list[QuerySet[Any]] = [
-        rows(ThrottleLog).filter(at__lt=as_datetime(today - conf.log_retention_days * DAY)).order_by("at"),
+        rows(ThrottleLog).filter(at__lt=as_datetime(log_start)).order_by("at"),
         rows(Sighting).filter(name__startswith=TROUBLE, at__lt=today - DAY),
     ]
     if last_receipt > _RECEIPTS_KEPT:
@@ -52,7 +54,7 @@ def prune(progress: Callable[[int], object] = int) -> int:
         days = conf.rollup_retention_days
         if model is ClientRollup:
             days = min(days, conf.log_retention_days)
-        for grain in MINUTE, HOUR, DAY:
+        for grain in GRAINS:
             kept = min(days, _DAYS_KEPT.get(grain, days)) * DAY
             old.append(rows(model).filter(grain=grain, start__lte=today - kept - grain))
     deleted = sum(_delete(each, progress) for each in old)
@@ -60,6 +62,7 @@ def prune(progress: Callable[[int], object] = int) -> int:
     last = rows(Sighting).filter(name=PRUNED).values_list("at", flat=True).first() or 0
     standouts.trim(last, today)
     with sole_writer():
+        deleted += _delete(rows(Wait).filter(since__lt=log_start), progress)
         for grain in HOUR, DAY:
             closed = rows(UsageRollup).filter(grain=grain, start__lt=today - 2 * grain)
             closed.exclude(sample={}).update(sample={})

@@ -16,7 +16,7 @@ from ratelimit_app.models.quotas import QuotaCheckpoint
 from ratelimit_app.store.base import Store
 from ratelimit_app.store.redis import SharedStore
 
-_SCRIPT = (files(__package__) / "quota.lua").read_text(encoding="utf-8")
+_SCRIPT = (files(__package__) / "lua/quota.lua").read_text("utf-8")
 _FIXED_WINDOW = re.compile(rb"\}:([^:}]+):f(\d+(?:ms|mo|[smhdw]))\Z")
 _BATCH = 500
 

@@ -79,6 +79,7 @@ class Recorder:
             self._gather()
             if self.store.failing:
                 self._waiting.troubles["store"] = now()
+            if Buffer.is_down(self.store):
                 return
             self._buffer = self._buffer or Buffer.of(self.store)
             while (self._buffer or may_query) and (self._unconfirmed or self._waiting):

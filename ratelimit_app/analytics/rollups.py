@@ -1,17 +1,15 @@
 """Adds a batch to the tables, in one transaction and at most once."""
 
-import json
 from collections import Counter, defaultdict
 from operator import attrgetter
 from typing import Any
 
 from ratelimit_app.analytics import follow_ups, standouts, usage
-from ratelimit_app.analytics.batch import MEASURES, Batch, Refusal, Totals, Visit, storable
+from ratelimit_app.analytics.batch import MEASURES, Batch, Refusal, Totals
 from ratelimit_app.analytics.tables import TROUBLE, as_datetime, chunks, note, now, rows, sole_writer, write
 from ratelimit_app.core.counting import NEVER
 from ratelimit_app.core.duration import DAY, HOUR, MINUTE
-from ratelimit_app.core.subject import LONGEST_SUBJECT
-from ratelimit_app.models.log import LONGEST_NAME, LONGEST_PATH, ThrottleLog
+from ratelimit_app.models.log import ThrottleLog
 from ratelimit_app.models.rollups import (
     ALL_POLICIES,
     ALL_TIME,
@@ -28,7 +26,7 @@ _Sums = defaultdict[tuple[Any, ...], Counter[str]]
 
 def add(batch: Batch) -> int:
     """Return how many requests this added: none if the batch was added before."""
-    visits, refusals = _read(batch.details)
+    visits, refusals = batch.read_details()
     with sole_writer():
         if rows(Receipt).filter(token=batch.token).exists():
             return 0
@@ -45,29 +43,6 @@ def close_waits() -> None:
     """Call when no batch is waiting, or a client's return could still be on its way."""
     with sole_writer():
         _add_totals(follow_ups.give_up_on(now()))
-
-
-def _read(details: list[str]) -> tuple[list[Visit], list[Refusal]]:
-    visits, refusals = [], []
-    for text in details:
-        _, visit_rows, refusal_rows = json.loads(text)
-        for client, tier, names, requests, first, last, peaks in visit_rows:
-            policies = tuple(storable(name, LONGEST_NAME) for name in names)
-            visits.append(
-                Visit(
-                    storable(client, LONGEST_SUBJECT),
-                    storable(tier, LONGEST_NAME),
-                    policies,
-                    requests,
-                    first,
-                    last,
-                    tuple(peaks),
-                )
-            )
-        for row in refusal_rows:
-            lengths = LONGEST_SUBJECT, LONGEST_PATH, 10, LONGEST_NAME, LONGEST_NAME, LONGEST_PATH
-            refusals.append(Refusal._make([*map(storable, row, lengths), *row[len(lengths) :]]))
-    return visits, refusals
 
 
 def _log(refusals: list[Refusal]) -> None:

@@ -7,7 +7,7 @@ import pytest
 from django.db import connection
 from django.test import Client
 
-from ratelimit_app import clients, limiter, signals
+from ratelimit_app import clients, limiter, signals, testing
 from ratelimit_app.analytics.aggregation import aggregate
 from ratelimit_app.analytics.queries import last_day_traffic, recent_refusals
 from ratelimit_app.models import ThrottleLog
@@ -168,3 +168,18 @@ def test_a_failing_receiver_does_not_fail_the_request(limit, listen, caplog):
     with caplog.at_level(logging.ERROR):
         assert send(3) == [200, 200, 429]
     assert "division by zero" in caplog.text
+
+
+@pytest.mark.parametrize("use_tz", [True, False])
+@pytest.mark.parametrize("at", [NOON - 20 * 365 * 86_400, NOON + 20 * 365 * 86_400], ids=["past", "future"])
+def test_totals_hold_across_midnight_in_any_year_and_time_zone(store, limit, settings, use_tz, at):
+    settings.USE_TZ, settings.TIME_ZONE = use_tz, "Asia/Kathmandu"
+    limit(TWO_A_MINUTE)
+    with testing.clock(at) as clock:
+        for _ in range(3):
+            send(3)
+            clock.advance(7 * 3600)
+        run("ratelimit_aggregate")
+        assert totals() == totals("--since", "30d") == (9, 6, 3)
+        assert totals("--since", "8h") == (3, 2, 1)
+        assert len(recent_refusals(f"ip:{ANN}")) == 3

@@ -1,11 +1,15 @@
 """Pruning, hashing and erasing."""
 
+import re
+
 import pytest
+from django.apps import apps
 from django.core import serializers
 from django.core.management import CommandError
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from ratelimit_app import limiter
 from ratelimit_app.analytics import pruning
 from ratelimit_app.analytics.aggregation import aggregate
 from ratelimit_app.analytics.queries import recent_refusals
@@ -103,3 +107,38 @@ def test_a_deleted_user_can_be_erased_by_subject(limit):
     run("ratelimit_erase", "--user", "user:42")
     assert "user:42" not in stored_text()
     assert totals() == (1, 0, 1)
+
+
+def test_a_long_wait_names_its_client_no_longer_than_the_log_does(configure, limit, clock):
+    configure(LOG_RETENTION_DAYS=2)
+    limit("{name: api, paths: [/plain/], limits: [{rate: 1/30d}]}")
+    send(2)
+    run("ratelimit_aggregate")
+    assert Wait.objects.get().client == f"ip:{ANN}"
+    clock.advance(3 * 86_400)
+    run("ratelimit_aggregate")
+    assert not Wait.objects.exists()
+
+
+def test_with_hashed_identities_no_feature_leaves_a_client_in_redis_or_the_tables(
+    redis_store, configure, limit, client, django_user_model
+):
+    configure(HASH_IDENTITIES=True)
+    limit(
+        "{name: api, paths: [/status/*], breaker: {}, ban: {after: 1, within: 1m, duration: 1h},"
+        " limits: [{rate: 2/day, algorithm: fixed_window}, {concurrent: 9}]}",
+        "{name: sms, limits: [{rate: 1/day, algorithm: fixed_window}]}",
+    )
+    client.force_login(django_user_model.objects.create_user("ann", pk=987654321))
+    with redis_store.client.monitor() as monitor:
+        for _ in range(4):
+            client.get("/status/500/")
+            send(1, "/status/500/")
+            limiter.hit("sms", key="+15550100")
+        assert totals() == (12, 5, 7)
+        redis_store.client.echo("the end")
+        stored = list(iter(lambda: monitor.next_command()["command"], "ECHO the end"))
+    for model in apps.get_app_config("ratelimit_app").get_models():
+        if model._meta.managed:
+            stored += map(repr, model.objects.values_list())
+    assert [text for text in stored if re.search(rf"{ANN}|987654321|15550100", text)] == []
