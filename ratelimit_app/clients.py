@@ -2,7 +2,7 @@
 
 Name the client with one of `user=` (a user or its primary key), `organization=`, `api_key=` (a row, its
 prefix or the whole key), `application=` and `network=`. `expires` is a datetime or a timedelta. Bad input
-raises ValueError, and changes nothing. A change is live in every process within 2 s of its commit.
+raises ValueError, and changes nothing. Once a change commits, all processes obey it in under 2 s.
 """
 
 from collections.abc import Iterator

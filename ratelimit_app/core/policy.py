@@ -41,7 +41,7 @@ def default_algorithm(rate: Rate, burst: int | None = None) -> Algorithm:
         return Algorithm.FIXED_WINDOW
     if burst is not None:
         return Algorithm.TOKEN_BUCKET
-    # The weighted counter sustains only 4 of 5/min, so small limits get the exact log.
+    # Small limits get the exact log: under 5/min, a sliding window would pass a steady client only 4.
     return Algorithm.SLIDING_LOG if rate.amount <= LONGEST_DEFAULT_LOG else Algorithm.SLIDING_WINDOW
 
 

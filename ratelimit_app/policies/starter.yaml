@@ -38,10 +38,10 @@ policies:
     views: &logins [login, "admin:login", "rest_framework:login"]
     methods: [POST]
     key: [ip]
-    free_statuses: [302]
-    hide_headers: true
-    ban: {after: 20, within: 10m, duration: 1h}
     limits: [{rate: 20/10m}]
+    hide_headers: true
+    free_statuses: [302]
+    ban: {after: 20, within: 10m, duration: 1h}
 
   - name: login-by-account
     description: Many addresses trying one account.
@@ -49,6 +49,6 @@ policies:
     views: *logins
     methods: [POST]
     key: ["body:username"]
-    free_statuses: [302]
-    hide_headers: true
     limits: [{rate: 30/10m}]
+    hide_headers: true
+    free_statuses: [302]

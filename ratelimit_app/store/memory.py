@@ -1,4 +1,4 @@
-"""The script in this process: the `memory` store, the fallback in an outage, and the engine of replay."""
+"""The script in this process. It counts for replay, while Redis is down, and when STORE is `memory`."""
 
 import time
 

@@ -1,4 +1,4 @@
--- Runs the script in process, over the few Redis commands that it uses.
+-- Stands in for Redis, with only the commands that the script calls.
 --
 -- No algorithm relies on a key expiring, so none does here. Memory is bounded instead by two generations:
 -- when the young one is full the old one is dropped, and using a key makes it young again.
