@@ -118,11 +118,14 @@ class Recorder:
     def _keep(self, totals: Totals, details: str) -> None:
         """Add to what waits to be sent, which grows for as long as the store is down."""
         waiting = self._waiting
+        # Requests are kept or lost with all their measures, or refusals without room would read as successes.
+        has_room = len(waiting.totals) < MOST_TOTALS
         for key, count in totals.items():
-            if key in waiting.totals or len(waiting.totals) < MOST_TOTALS:
+            minute, policy, tier, measure, endpoint = key
+            if has_room or (minute, ALL_POLICIES, tier, "requests", endpoint) in waiting.totals:
                 waiting.totals[key] += count
-            elif key[1] == ALL_POLICIES and key[3] in ("requests", "lost"):
-                self._count_dropped("lost", count)
+            elif policy == ALL_POLICIES and measure in ("requests", "lost", "unlisted"):
+                self._count_dropped("lost" if measure == "requests" else measure, count)
         if waiting.details and sum(map(len, waiting.details)) + len(details) > MOST_BYTES:
             self._count_dropped("unlisted", int(details[1 : details.index(",")]))
         else:

@@ -169,3 +169,15 @@ def test_another_process_learns_of_troubles(store, limit):
     assert (health().proxy_trouble, health().missing_policies) == (True, ["sms"])
     Policy.objects.create(name="sms", mode="off")
     assert health().missing_policies == []
+
+
+@pytest.mark.parametrize("full", [buffer, recorder], ids=["redis", "process"])
+def test_a_buffer_that_fills_up_never_turns_a_refusal_into_a_success(redis_store, limit, monkeypatch, full):
+    monkeypatch.setattr(full, "MOST_TOTALS", 2)
+    limit(TWO_A_MINUTE)
+    with monkeypatch.context() as outage:
+        outage.setattr(type(live.engine().store), "failing", full is recorder)
+        for _ in range(3):
+            send(2)
+            flush()
+    assert totals() == (6, 2, 4)

@@ -27,13 +27,18 @@ local function count_dropped(measure, requests)
   call('HINCRBY', lifetime, '\t\t' .. measure, requests)
 end
 
+-- Requests are kept or lost with all their measures, or refusals without room would read as successes.
+local has_room = call('HLEN', totals) < most_totals
 for field, count in pairs(counts) do
-  local series, policy, measure = string.match(field, '^[^\t]*\t(([^\t]*)\t[^\t]*\t([^\t]*))')
+  local start, series, policy, tier, measure, endpoint =
+    string.match(field, '^([^\t]*)\t(([^\t]*)\t([^\t]*)\t([^\t]*))\t(.*)')
   if fits(lifetime, series, MOST_SERIES) then call('HINCRBY', lifetime, series, count) end
-  if fits(totals, field, most_totals) then
+  if has_room or call('HEXISTS', totals, table.concat({start, '', tier, 'requests', endpoint}, '\t')) == 1 then
     call('HINCRBY', totals, field, count)
   elseif policy == '' and (measure == 'requests' or measure == 'lost') then
     count_dropped('lost', count)
+  elseif measure == 'unlisted' then
+    count_dropped(measure, count)
   end
 end
 
