@@ -14,7 +14,9 @@ from benchmarks.harness.tables import print_table
 from scripts.processes import find_program
 from tests.servers import Site
 
-WORKERS, CONNECTIONS, SECONDS, ROUNDS = 2, 16, 3, 5
+CONNECTIONS, SECONDS, ROUNDS = 16, 3, 5
+# Several uvicorn workers share kept-alive connections unevenly, by chance.
+WORKERS = {"gunicorn": 2, "uvicorn": 1}
 SMART = ["django_smart_ratelimit.middleware.RateLimitMiddleware"]
 # Each case's middleware, our limit, and its path if not the server's own.
 CASES = {
@@ -44,7 +46,7 @@ def serve(stack, redis, kind, middleware, limit, prefix):
         site.import_policies(
             f"{{version: 1, policies: [{{name: p, paths: [/*], key: ip, limits: [{limit}]}}]}}"
         )
-    return stack.enter_context(getattr(site, kind)(workers=WORKERS)).url
+    return stack.enter_context(getattr(site, kind)(workers=WORKERS[kind])).url
 
 
 def requests_a_second(wrk, url, redis, limited):
@@ -60,7 +62,7 @@ def requests_a_second(wrk, url, redis, limited):
 def run(redis):
     wrk, client = find_program("wrk") or sys.exit("This benchmark needs wrk."), Redis.from_url(redis.url)
     results = {name: [] for name in CASES}
-    for kind in "gunicorn", "uvicorn":
+    for kind in WORKERS:
         with ExitStack() as stack:
             urls = {
                 name: f"{serve(stack, redis, kind, middleware, limit, f'rl{number}')}/{path or kind}/"
@@ -76,4 +78,4 @@ def run(redis):
         for name, figures in results.items():
             figures.append(f"{statistics.median(each[name] for each in rounds):,.0f}")
     rows = [[name, *figures] for name, figures in results.items()]
-    print_table("Requests a second", ["Limiter", "gunicorn", "uvicorn"], rows)
+    print_table("Requests a second", ["Limiter", *WORKERS], rows)

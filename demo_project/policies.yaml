@@ -13,7 +13,7 @@ policies:
       - {rate: 10/min, tier: anonymous}
       - {rate: 60/min, tier: free}
       - {rate: 5000/day, tier: free, algorithm: fixed_window}
-      - {rate: 50/s, burst: 200, tier: pro}
+      - {rate: 40/s, burst: 200, tier: pro}
       - {rate: 1000000/month, tier: pro}
 
   - name: generate
@@ -44,7 +44,7 @@ policies:
     key: [ip]
     free_statuses: [200]
     hide_headers: true
-    ban: {after: 20, within: 10m, duration: 1h}
+    ban: {after: 15, within: 10m, duration: 30m}
     limits: [{rate: 8/10m}]
 
   - name: login-by-account

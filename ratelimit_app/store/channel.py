@@ -80,6 +80,8 @@ class Channel:
             self._write()
             if self._unsent:
                 self.loop.add_writer(self._descriptor, self._write_backlog)
+            elif len(self._due) == 1 and self._connection.watch(monotonic()):
+                self._read()
         return reply
 
     def _write(self) -> None:
@@ -173,7 +175,10 @@ class Channels:
                 return await self._ask_in_thread(command, call, skipped)
             await channel.attach(call)
         started = monotonic()
-        reply = await channel.send(command, started + call.timeout, skipped)
+        due = channel.send(command, started + call.timeout, skipped)
+        if due.done():
+            await asyncio.sleep(0)  # or a task that calls in a loop would starve the others
+        reply = await due
         if isinstance(reply, OSError):
             call.timeout -= monotonic() - started
             raise reply

@@ -59,7 +59,8 @@ class Connection:
         except NOT_READY:
             sent = 0
         reply = False
-        if sent == len(command) and allowed > TICK and not skipped and self._answered_soon(started):
+        usual = sent == len(command) and allowed > TICK and not skipped
+        if usual and (self.watch(started) or self.readable(TICK * 1000)):
             self.receive()
             reply = self.replies.gets()
         if reply is not False:
@@ -71,7 +72,7 @@ class Connection:
         finally:
             call.timeout -= monotonic() - started
 
-    def _answered_soon(self, started: float) -> bool:
+    def watch(self, started: float) -> bool:
         """Watch for the reply without sleeping, for as long as that has been paying off."""
         if self._sleep_for:
             self._sleep_for -= 1
@@ -84,7 +85,7 @@ class Connection:
             self._misses += 1
             if self._misses == _MOST_MISSES:
                 self._misses, self._sleep_for = 0, _CALLS_BETWEEN_TRIALS
-        return bool(self.readable(TICK * 1000))
+        return False
 
     def _finish(self, unsent: bytes, skipped: int, deadline: float) -> Any:
         if unsent:

@@ -142,11 +142,11 @@ def test_closing_lets_a_call_under_way_finish_and_then_leaves_no_connection(redi
 def test_a_distant_redis_is_seldom_watched_for(redis_server):
     """Watching takes the processor, so it must stop where it does not pay."""
     link, looks = Connection(RedisConnection(port=redis_server.port, protocol=2)), []
-    link.readable = lambda milliseconds: looks.append(milliseconds) or bool(milliseconds)
+    link.readable = looks.append
     watched = 0
     for _ in range(2000):
         looks.clear()
-        assert link._answered_soon(time.monotonic() + 0.002)
-        watched += looks[0] == 0
+        assert not link.watch(time.monotonic() + 0.002)
+        watched += bool(looks)
     link.close()
     assert 0 < watched <= 32
