@@ -133,7 +133,8 @@ def test_the_readme_leads_to_a_429_and_the_dashboard(requirement, tmp_path, page
             page.goto(f"{web.url}/backstage/")
             page.fill("[name=username]", "operator")
             page.fill("[name=password]", ENVIRONMENT["DJANGO_SUPERUSER_PASSWORD"])
-            page.click("[type=submit]")
+            with page.expect_navigation():
+                page.click("[type=submit]")
             menu = [
                 link.get_attribute("href")
                 for link in page.locator(".app-ratelimit_app td a, .app-ratelimit_app th a").all()
@@ -146,7 +147,8 @@ def test_the_readme_leads_to_a_429_and_the_dashboard(requirement, tmp_path, page
                 )
             )
             page.goto(f"{web.url}/backstage/")
-            page.get_by_role("link", name="Dashboard", exact=True).click()
+            with page.expect_navigation():
+                page.get_by_role("link", name="Dashboard", exact=True).click()
             assert {"operator", "127.0.0.1"} <= set(page.locator("#content").inner_text().split())
             for link in set(menu):
                 page.goto(web.url + link)
