@@ -21,7 +21,7 @@ def find_program(name):
     """The program's path, or None. Also looks where packages install programs off PATH."""
     folders = [
         *os.get_exec_path(),
-        *TOOLS.glob("*/bin"),
+        TOOLS / name / "bin",  # not every folder there: Valkey's also holds a `redis-server`
         "/usr/sbin",
         *Path("/usr/lib/postgresql").glob("*/bin"),
         *Path("/opt/homebrew/opt").glob("postgresql*/bin"),
