@@ -5,7 +5,7 @@ from collections.abc import Collection
 from ratelimit_app.core.counting import BAN, Charge
 from ratelimit_app.core.duration import DAY, HOUR, MINUTE, SECOND, WEEK
 from ratelimit_app.core.policy import Algorithm, Policy
-from ratelimit_app.enforcement.adjusting import listed
+from ratelimit_app.enforcement.adjusting import counts
 from ratelimit_app.replay.demand import Meter, meter_for
 
 _MOST_STEPS = 48
@@ -46,7 +46,7 @@ class PolicyTally:
         self.windows = [(period, algorithm) for period, algorithm in windows if algorithm]
         self.windows = self.windows or [(MINUTE, Algorithm.SLIDING_LOG)]
         self._meters = [(meter_for(algorithm), period) for period, algorithm in self.windows]
-        self._free, self._counted = policy.free_statuses, policy.count_statuses
+        self._policy = policy
 
     def add(self, charge: Charge, at: int, step: int, status: int, refused: bool) -> None:
         client = self.clients.get(charge.key)
@@ -55,10 +55,7 @@ class PolicyTally:
             self.clients[charge.key] = client
         client.requests += 1
         cost = charge.cost
-        free = (
-            not listed(status, self._counted) if self._counted else self._free and listed(status, self._free)
-        )
-        charged = 0 if free else cost
+        charged = cost if counts(self._policy, status) else 0
         for meter in client.meters:
             meter.add(at, cost, charged)
         if refused:
