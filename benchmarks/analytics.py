@@ -16,9 +16,9 @@ from benchmarks.harness.timing import CLIENTS, measure
 from ratelimit_app import testing
 from ratelimit_app.analytics.aggregation import aggregate
 from ratelimit_app.analytics.batch import MEASURES
-from ratelimit_app.core.counting import Charge, Event, Line
+from ratelimit_app.core.counting import Event, Line, PolicyCheck
 from ratelimit_app.core.decision import Decision
-from ratelimit_app.enforcement import live
+from ratelimit_app.engine import runtime
 from ratelimit_app.models import ThrottleLog
 from ratelimit_app.policies.compiled import CompiledPolicy
 from ratelimit_app.policies.files import parse_document
@@ -85,7 +85,7 @@ def run(redis):
 
 def recording():
     """Each turn ends with a flush, inside the clock, so that the background thread's work is counted."""
-    engine, recorder = live.engine(), live.running().recorder
+    engine, recorder = runtime.engine(), runtime.running().recorder
     rows = []
     for title, clients in ("Each request from another client", CLIENTS), ("100 clients", 100):
         options = {"rates": ["3000/hour"], "clients": clients}
@@ -121,7 +121,7 @@ def rolling_up():
 
 
 def record(clients, refused, per_second):
-    chance, recorder = random.Random(0), live.running().recorder
+    chance, recorder = random.Random(0), runtime.running().recorder
     rules = [CompiledPolicy(policy).rule for policy in parse_document("version: 1\n" + POLICIES).policies]
     first = round(time.time() * 1000) - EVENTS * 1000 // per_second
     with testing.clock():
@@ -134,7 +134,8 @@ def record(clients, refused, per_second):
             if refusal:
                 lines[0].retry, lines[0].remaining = 30_000, 0
             charges = {
-                rule.policy.name: Charge(rule, "", 1, [line]) for rule, line in zip(rules, lines, strict=True)
+                rule.policy.name: PolicyCheck(rule, "", 1, [line])
+                for rule, line in zip(rules, lines, strict=True)
             }
             at, tier = first + number * 1000 // per_second, f"tier-{1 + client % 3}"
             recorder.record(

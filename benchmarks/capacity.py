@@ -8,7 +8,7 @@ from redis import Redis
 
 from benchmarks.harness.tables import print_table
 from ratelimit_app.core.counting import Line
-from ratelimit_app.policies.counters import build_rule
+from ratelimit_app.policies.counters import build_effective
 from ratelimit_app.policies.files import parse_document
 from ratelimit_app.store.base import ADMITTED, HOLD, Call
 from ratelimit_app.store.script import SCRIPT, SHA
@@ -34,7 +34,7 @@ CASES = {
 
 def commands(limits, clients, now):
     (policy,) = parse_document(f"{{version: 1, policies: [{{name: api, limits: [{limits}]}}]}}").policies
-    counters = build_rule(policy, policy.limits).counters
+    counters = build_effective(policy, policy.limits).counters
     for number in range(clients):
         lines = [
             Line(counter, f"rl:{{ip:{FIRST_ADDRESS + number}{counter.suffix}", 1) for counter in counters

@@ -10,7 +10,7 @@ from benchmarks.harness import peers
 from benchmarks.harness.tables import print_cases, print_comparison
 from benchmarks.harness.timing import in_tables, measure
 from benchmarks.overhead import ONE, THREE, matches
-from ratelimit_app.enforcement import live
+from ratelimit_app.engine import runtime
 from tests.faults.relay import Relay
 
 DELAY = 0.001
@@ -34,7 +34,7 @@ def run(redis):
         references = [peers.round_trip()]
         tables = {"One limit": matches(ONE, clients=200), "Three limits": matches(THREE, clients=200)}
         measure([*references, *in_tables(tables.values())], rounds=30, calls=30)
-        live.stop()
+        runtime.stop()
     print_cases("For reference", references)
     for title, table in tables.items():
         print_comparison(title, table)

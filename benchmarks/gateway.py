@@ -6,7 +6,7 @@ from benchmarks.harness import ours
 from benchmarks.harness.endpoints import Endpoint, plain_baseline
 from benchmarks.harness.tables import print_cases
 from benchmarks.harness.timing import measure
-from ratelimit_app.views.gateway import check
+from ratelimit_app.gateway.views import check
 
 RATES = ["200/min"]
 PROXY = "127.0.0.1"

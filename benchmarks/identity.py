@@ -17,7 +17,7 @@ from benchmarks.harness.endpoints import (
 )
 from benchmarks.harness.tables import print_table
 from benchmarks.harness.timing import CLIENTS, FIRST_ADDRESS, measure
-from ratelimit_app.enforcement import live
+from ratelimit_app.engine import runtime
 from ratelimit_app.models import AccessRule, ApiKey, TierAssignment
 from ratelimit_app.throttling import PolicyThrottle
 
@@ -61,9 +61,9 @@ def among_blocked(count):
     AccessRule.objects.bulk_create(AccessRule(subject=f"net:{network}") for network in networks)
     # Rules apply to every path, so each case puts back what the process had loaded for it.
     loaded = {
-        name: getattr(live.engine().directory, name) for name in ("networks", "has_networks", "has_rules")
+        name: getattr(runtime.engine().directory, name) for name in ("networks", "has_networks", "has_rules")
     }
-    case.context = lambda: mock.patch.multiple(live.engine().directory, **loaded)
+    case.context = lambda: mock.patch.multiple(runtime.engine().directory, **loaded)
     return case
 
 

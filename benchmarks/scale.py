@@ -10,7 +10,7 @@ from benchmarks.harness.endpoints import Endpoint, plain_baseline, plain_view
 from benchmarks.harness.tables import print_table
 from benchmarks.harness.timing import measure
 from ratelimit_app.core.policy import Limit, Policy, PolicySet
-from ratelimit_app.enforcement import live
+from ratelimit_app.engine import runtime
 from ratelimit_app.policies.snapshot import Snapshot
 
 RATES = ["200/min"]
@@ -32,7 +32,7 @@ def among(case, count):
     """Put `count` policies in force for a case: its own, if it has one, and others that do not match it."""
     own = [
         policy
-        for policy in live.engine().snapshot.source.policies
+        for policy in runtime.engine().snapshot.source.policies
         if case.environ["PATH_INFO"] in policy.paths
     ]
     others = [
@@ -43,9 +43,9 @@ def among(case, count):
 
     @contextlib.contextmanager
     def in_force():
-        live.pin(snapshot)
+        runtime.pin(snapshot)
         yield
-        live.pin(None)
+        runtime.pin(None)
 
     case.context = in_force
     return case

@@ -15,14 +15,14 @@ from ratelimit_app import process
 from ratelimit_app.conf import get_conf
 from ratelimit_app.core.clock import process_clock
 from ratelimit_app.core.subject import API_KEY, split_subject
-from ratelimit_app.enforcement import live
-from ratelimit_app.enforcement.drf import Unavailable
+from ratelimit_app.engine import runtime
 from ratelimit_app.identity.context import api_key_headers
 from ratelimit_app.identity.credentials import presented_keys
 from ratelimit_app.identity.names import user_model, with_keys
 from ratelimit_app.identity.profiles import EMPTY, KeyRecord, read_profile
 from ratelimit_app.models.clients import KEY_SHAPE, ApiKey
 from ratelimit_app.policies.reload import isolated_sql
+from ratelimit_app.web.drf import Unavailable
 
 __all__ = ["ApiKeyAuthentication", "HasApiKey"]
 
@@ -31,7 +31,7 @@ class ApiKeyAuthentication(BaseAuthentication):
     """Signs in the key's owner. A key without one leaves the user anonymous, and only sets `request.auth`."""
 
     def authenticate(self, request: Request) -> tuple[Any, KeyRecord] | None:
-        engine = live.engine()
+        engine = runtime.engine()
         headers = engine.identity.api_key_headers if engine else api_key_headers(get_conf())
         key = next((key for key in presented_keys(request.META, headers) if key.startswith("rl_")), None)
         if key is None:
@@ -62,7 +62,7 @@ def _record(key: str) -> KeyRecord | None:
     if not (shape := KEY_SHAPE.fullmatch(key)):
         return None
     name = f"{API_KEY}:{shape[1]}"
-    if engine := live.engine():
+    if engine := runtime.engine():
         profile = engine.directory.profile(name)
         # A key that another process has only just made is not known here yet.
         if profile is not EMPTY or not constant_time_compare(key, ApiKey.sealed(key[:-8])):

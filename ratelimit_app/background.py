@@ -10,7 +10,7 @@ from typing import Any, NoReturn, ParamSpec, TypeVar
 from celery import Task, current_task
 from celery.exceptions import Retry
 
-from ratelimit_app.enforcement.holding import Refused, slot
+from ratelimit_app.limiter.slots import Refused, slot
 
 __all__ = ["limited"]
 

@@ -10,8 +10,8 @@ from django.core.exceptions import ImproperlyConfigured
 from django.utils.module_loading import import_string
 
 from ratelimit_app.conf import Conf, get_conf, problems
-from ratelimit_app.enforcement.cors import header_names
-from ratelimit_app.store.opening import check_store
+from ratelimit_app.store.factory import check_store
+from ratelimit_app.web.cors import header_names
 
 TAG = "ratelimit_app"
 

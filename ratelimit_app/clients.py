@@ -26,7 +26,7 @@ from ratelimit_app.core.subject import (
     subject,
 )
 from ratelimit_app.identity import names
-from ratelimit_app.models import offered
+from ratelimit_app.models import known_names
 from ratelimit_app.models.changes import database
 from ratelimit_app.models.clients import AccessRule, ApiKey, Override, TierAssignment, now
 
@@ -84,7 +84,7 @@ def set_override(
                 subject=name, policy=policy, rate=rate, expires=_moment(expires), reason=reason
             )
         removed = Override.objects.filter(subject=name, policy=policy).delete()[0]
-        if not removed and policy not in offered.policies():
+        if not removed and policy not in known_names.policies():
             raise ValueError(f"There is no policy named {policy!r}.")
         return None
 

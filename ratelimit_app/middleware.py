@@ -9,12 +9,12 @@ from django.http import HttpRequest
 from django.http.response import HttpResponseBase
 
 from ratelimit_app.conf import get_conf
-from ratelimit_app.enforcement.drf import decide_after_authentication
-from ratelimit_app.enforcement.http import TICKET, UNSEEN, abandon, aclose, close, match, match_late
-from ratelimit_app.enforcement.pipeline import decide
-from ratelimit_app.enforcement.refusals import refusal_response
-from ratelimit_app.enforcement.steps import arun, off_loop, run
-from ratelimit_app.store.opening import check_store
+from ratelimit_app.engine.pipeline import decide
+from ratelimit_app.engine.steps import arun, off_loop, run
+from ratelimit_app.store.factory import check_store
+from ratelimit_app.web.drf import decide_after_authentication
+from ratelimit_app.web.requests import STATE, UNSEEN, abandon, aclose, close, match, match_late
+from ratelimit_app.web.responses import refusal_response
 
 
 class RateLimitMiddleware:
@@ -42,10 +42,10 @@ class RateLimitMiddleware:
         except BaseException:
             _abandon(request)
             raise
-        ticket = getattr(request, TICKET, UNSEEN)
-        if ticket is UNSEEN or (ticket and not ticket.matched):
-            ticket = match_late(request)
-        return close(ticket, response) if ticket and not ticket.finished else response
+        state = getattr(request, STATE, UNSEEN)
+        if state is UNSEEN or (state and not state.matched):
+            state = match_late(request)
+        return close(state, response) if state and not state.finished else response
 
     async def _acall(self, request: HttpRequest) -> Any:
         try:
@@ -57,28 +57,28 @@ class RateLimitMiddleware:
         except BaseException:
             _abandon(request)
             raise
-        ticket = getattr(request, TICKET, UNSEEN)
-        if ticket is UNSEEN or (ticket and not ticket.matched):
-            ticket = await off_loop(match_late, request)
-        return await aclose(ticket, response) if ticket and not ticket.finished else response
+        state = getattr(request, STATE, UNSEEN)
+        if state is UNSEEN or (state and not state.matched):
+            state = await off_loop(match_late, request)
+        return await aclose(state, response) if state and not state.finished else response
 
     def process_view(
         self, request: HttpRequest, view: Any, args: Any, kwargs: Any
     ) -> HttpResponseBase | None:
-        if ticket := match(request):
-            run(decide(ticket, not ticket.view.drf))
-            if ticket.refusal:
-                return refusal_response(ticket)
+        if state := match(request):
+            run(decide(state, not state.view.drf))
+            if state.refusal:
+                return refusal_response(state)
         return None
 
     async def _aprocess_view(self, request: HttpRequest, *view: Any) -> HttpResponseBase | None:
-        if ticket := await off_loop(match, request):
-            await arun(decide(ticket, not ticket.view.drf))
-            if ticket.refusal:
-                return await off_loop(refusal_response, ticket)
+        if state := await off_loop(match, request):
+            await arun(decide(state, not state.view.drf))
+            if state.refusal:
+                return await off_loop(refusal_response, state)
         return None
 
 
 def _abandon(request: HttpRequest) -> None:
-    if ticket := getattr(request, TICKET, None):
-        abandon(ticket)
+    if state := getattr(request, STATE, None):
+        abandon(state)

@@ -12,14 +12,14 @@ from drf_spectacular.plumbing import ComponentRegistry, ResolvedComponent, appen
 
 from ratelimit_app.conf import get_conf
 from ratelimit_app.core.policy import OnStoreFailure, Policy
-from ratelimit_app.enforcement import live
-from ratelimit_app.enforcement.cors import header_names
-from ratelimit_app.enforcement.view_traits import decorated_parts, traits_of
+from ratelimit_app.engine import runtime
 from ratelimit_app.policies.matching import Target, ruled_out_by
 from ratelimit_app.policies.snapshot import Snapshot
 from ratelimit_app.throttling import ScopedRateThrottle, SimpleRateThrottle
 from ratelimit_app.views.publishing import HEADER_MEANINGS, is_published
 from ratelimit_app.views.routes import Route, api_routes
+from ratelimit_app.web.cors import header_names
+from ratelimit_app.web.views import decorated_parts, traits_of
 
 
 class AutoSchema(openapi.AutoSchema):
@@ -29,7 +29,7 @@ class AutoSchema(openapi.AutoSchema):
         self, path: str, path_regex: str, path_prefix: str, method: str, registry: ComponentRegistry
     ) -> dict[str, Any] | None:
         operation = super().get_operation(path, path_regex, path_prefix, method, registry)
-        if operation and (engine := live.engine()):
+        if operation and (engine := runtime.engine()):
             self._add_limits(operation["responses"], self._published_policies(engine.snapshot))
         return operation
 

@@ -6,7 +6,7 @@ from celery import shared_task
 from celery.signals import worker_process_shutdown
 
 from ratelimit_app.analytics import aggregation, pruning
-from ratelimit_app.enforcement import live
+from ratelimit_app.engine import runtime
 
 
 @shared_task(ignore_result=True)
@@ -22,4 +22,4 @@ def prune() -> int:
 @worker_process_shutdown.connect
 def _send_last_counts(**kwargs: Any) -> None:
     """A prefork child leaves without running `atexit`."""
-    live.stop()
+    runtime.stop()

@@ -8,15 +8,15 @@ from datetime import datetime
 from ratelimit_app import process
 from ratelimit_app.conf import get_conf
 from ratelimit_app.core.clock import Clock, process_clock
-from ratelimit_app.enforcement import live
+from ratelimit_app.engine import runtime
 from ratelimit_app.policies.files import parse_document
 from ratelimit_app.policies.snapshot import Snapshot
-from ratelimit_app.store.opening import open_store
+from ratelimit_app.store.factory import open_store
 
 
 def reset() -> None:
     """Forget every counter and ban in the store, and all that this process remembers."""
-    live.stop(discard=True)
+    runtime.stop(discard=True)
     process.troubles.clear()
     if get_conf().enabled:
         store = open_store(get_conf())
@@ -29,11 +29,11 @@ def policies(text: str) -> Iterator[None]:
     """Enforce these policies, written as for `ratelimit_import`, in place of the stored ones."""
     snapshot = Snapshot(parse_document(text))
     reset()
-    before = live.pin(snapshot)
+    before = runtime.pin(snapshot)
     try:
         yield
     finally:
-        live.pin(before)
+        runtime.pin(before)
 
 
 @contextmanager

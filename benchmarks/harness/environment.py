@@ -56,7 +56,7 @@ def django_on_redis():
         call_command("migrate", verbosity=0)
         yield server
         # While Redis is still there to take the last counts.
-        import_module("ratelimit_app.enforcement.live").stop()
+        import_module("ratelimit_app.engine.runtime").stop()
 
 
 def describe_machine(server):

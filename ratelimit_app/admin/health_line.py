@@ -8,7 +8,7 @@ from django.utils.translation import gettext as _
 
 from ratelimit_app.admin.charts import exact
 from ratelimit_app.analytics.health import Health, health
-from ratelimit_app.enforcement import live
+from ratelimit_app.engine import runtime
 from ratelimit_app.overload import status
 
 
@@ -75,7 +75,7 @@ def _set_up(state: Health) -> Iterator[Sign]:
 
 
 def _overload() -> Iterator[Sign]:
-    if engine := live.engine():
+    if engine := runtime.engine():
         with suppress(status.StoreUnavailable):
             for breaker in status.breakers(engine):
                 names = {"policy": breaker.policy, "endpoint": breaker.endpoint}

@@ -11,8 +11,8 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
 from ratelimit_app.admin.page import PageAdmin
-from ratelimit_app.enforcement import live
-from ratelimit_app.enforcement.engine import Engine
+from ratelimit_app.engine import runtime
+from ratelimit_app.engine.engine import Engine
 from ratelimit_app.models import Overload
 from ratelimit_app.overload import load, status
 
@@ -53,7 +53,7 @@ class OverloadAdmin(PageAdmin):
             raise PermissionDenied
         form = LevelForm(request.POST if action == "set" else None)
         context |= {"may": allowed, "form": form}
-        if not (engine := live.engine()):
+        if not (engine := runtime.engine()):
             context["trouble"] = _("Rate limiting is switched off by the ENABLED setting.")
         else:
             try:

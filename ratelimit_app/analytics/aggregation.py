@@ -5,11 +5,11 @@ from contextlib import ExitStack
 
 from ratelimit_app.analytics import rollups
 from ratelimit_app.analytics.buffer import Buffer
-from ratelimit_app.analytics.quotas import keep_quotas
 from ratelimit_app.analytics.recorder import current_store, send_recorded
 from ratelimit_app.analytics.tables import now
 from ratelimit_app.conf import get_conf
 from ratelimit_app.core.duration import DAY
+from ratelimit_app.quotas.checkpoints import keep_quotas
 
 # More than a full buffer holds, yet an end, however fast it fills.
 _MOST_PARTS = 50

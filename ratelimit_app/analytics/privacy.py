@@ -2,8 +2,8 @@
 
 from ratelimit_app.conf import get_conf
 from ratelimit_app.core.clock import process_clock
+from ratelimit_app.identity.cache import ClientCache
 from ratelimit_app.identity.context import IdentityContext
-from ratelimit_app.identity.directory import Directory
 
 
 def hashed(subject: str, context: IdentityContext) -> str:
@@ -17,4 +17,4 @@ def is_hashed(stored: str) -> bool:
 
 def stored_names(subject: str) -> list[str]:
     """Both forms, since HASH_IDENTITIES may have changed within the retention period."""
-    return [subject, hashed(subject, IdentityContext(get_conf(), process_clock, Directory()))]
+    return [subject, hashed(subject, IdentityContext(get_conf(), process_clock, ClientCache()))]

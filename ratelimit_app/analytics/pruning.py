@@ -5,7 +5,7 @@ from typing import Any
 
 from django.db.models import Max, QuerySet
 
-from ratelimit_app.analytics import standouts
+from ratelimit_app.analytics import top_clients
 from ratelimit_app.analytics.aggregation import aggregate
 from ratelimit_app.analytics.privacy import stored_names
 from ratelimit_app.analytics.rollups import GRAINS
@@ -60,7 +60,7 @@ def prune(progress: Callable[[int], object] = int) -> int:
     deleted = sum(_delete(each, progress) for each in old)
 
     last = rows(Sighting).filter(name=PRUNED).values_list("at", flat=True).first() or 0
-    standouts.trim(last, today)
+    top_clients.trim(last, today)
     with sole_writer():
         deleted += _delete(rows(Wait).filter(since__lt=log_start), progress)
         for grain in HOUR, DAY:

@@ -15,10 +15,10 @@ from ratelimit_app import process
 from ratelimit_app.analytics import rollups
 from ratelimit_app.analytics.batch import Batch, Totals, storable
 from ratelimit_app.analytics.buffer import Buffer
-from ratelimit_app.analytics.folding import MOST_TOTALS, Tally
 from ratelimit_app.analytics.last_flush import after_uvicorn_stops
 from ratelimit_app.analytics.privacy import hashed
 from ratelimit_app.analytics.tables import TROUBLE, database, now
+from ratelimit_app.analytics.tally import MOST_TOTALS, Tally
 from ratelimit_app.conf import get_conf
 from ratelimit_app.core.counting import Event
 from ratelimit_app.core.duration import HOUR
@@ -27,7 +27,7 @@ from ratelimit_app.models.log import LONGEST_NAME
 from ratelimit_app.models.rollups import ALL_POLICIES
 from ratelimit_app.policies.reload import is_private
 from ratelimit_app.store.base import Store
-from ratelimit_app.store.opening import open_store
+from ratelimit_app.store.factory import open_store
 
 STORE_FAULTS = (RedisError, RedisClusterException, OSError)
 MOST_BYTES = 2_000_000

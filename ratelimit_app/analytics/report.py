@@ -7,7 +7,7 @@ from typing import Any
 from django.db.models import Max, QuerySet, Sum
 
 from ratelimit_app.analytics.batch import MEASURES
-from ratelimit_app.analytics.standouts import NEAR_LIMIT
+from ratelimit_app.analytics.top_clients import NEAR_LIMIT
 from ratelimit_app.analytics.usage import percentile
 from ratelimit_app.analytics.window import Window
 from ratelimit_app.core.duration import DAY, HOUR

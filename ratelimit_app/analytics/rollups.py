@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from operator import attrgetter
 from typing import Any
 
-from ratelimit_app.analytics import follow_ups, standouts, usage
+from ratelimit_app.analytics import follow_ups, top_clients, usage
 from ratelimit_app.analytics.batch import MEASURES, Batch, Refusal, Totals
 from ratelimit_app.analytics.tables import TROUBLE, as_datetime, chunks, note, now, rows, sole_writer, write
 from ratelimit_app.core.counting import NEVER
@@ -33,7 +33,7 @@ def add(batch: Batch) -> int:
         rows(Receipt).create(token=batch.token)
         _add_totals(batch.totals + follow_ups.follow(visits, refusals))
         _log(refusals)
-        standouts.add(visits, refusals)
+        top_clients.add(visits, refusals)
         usage.add(visits)
         note({TROUBLE + name: at for name, at in batch.troubles.items()})
     return sum(count for key, count in batch.totals.items() if (key[1], key[3]) == (ALL_POLICIES, "requests"))

@@ -33,7 +33,7 @@ class Counter:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Rule:
+class EffectivePolicy:
     """A policy as it applies to one kind of client."""
 
     policy: Policy
@@ -95,10 +95,10 @@ _OUTCOMES = {BAN: Outcome.BANNED, BREAKER: Outcome.BREAKER_OPEN}
 
 
 @dataclass(slots=True, eq=False)
-class Charge:
+class PolicyCheck:
     """One policy's part in one request."""
 
-    rule: Rule
+    rule: EffectivePolicy
     key: str  # subjects joined by "|"; anything that might be a secret is already hashed
     cost: int
     lines: list[Line]
@@ -130,7 +130,7 @@ class Event:
     """A request that met a policy or was blocked, once all its stages are over."""
 
     at: int
-    charges: dict[str, Charge]  # by policy name
+    checks: dict[str, PolicyCheck]  # by policy name
     refusal: Decision | None
     client: str  # a subject: who signed in if a policy needed to know, else the address
     tier: str  # "" if no policy needed to know

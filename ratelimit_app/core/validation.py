@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from ratelimit_app.core import readers
-from ratelimit_app.core.invalid import InvalidPolicy, inside, read_fields
+from ratelimit_app.core.errors import InvalidPolicy, inside, read_fields
 from ratelimit_app.core.policy import (
     ANONYMOUS,
     LONGEST_LOG,

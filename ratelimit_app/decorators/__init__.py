@@ -9,7 +9,7 @@ from asgiref.sync import iscoroutinefunction
 
 from ratelimit_app.decorators.terms import Cost, Inline, Stored
 from ratelimit_app.decorators.wrapping import guarded, keep_signature
-from ratelimit_app.enforcement.view_traits import EXEMPT
+from ratelimit_app.web.views import EXEMPT
 
 __all__ = ["ratelimit", "ratelimit_exempt"]
 

@@ -7,7 +7,7 @@ from django.http import Http404
 from django.http.multipartparser import MultiPartParserError
 
 from ratelimit_app.decorators.terms import Cost
-from ratelimit_app.enforcement.ticket import Ticket
+from ratelimit_app.engine.state import RequestState
 from ratelimit_app.policies.compiled import CompiledPolicy
 
 _STATUSES = (
@@ -17,14 +17,14 @@ _STATUSES = (
 )
 
 
-def add(ticket: Ticket, policy: CompiledPolicy, cost: Cost) -> None:
+def add(state: RequestState, policy: CompiledPolicy, cost: Cost) -> None:
     if cost is not None:
-        ticket.costs = {**ticket.costs, policy.name: cost}
-    if not ticket.pending:
-        ticket.pending = (policy,)
+        state.costs = {**state.costs, policy.name: cost}
+    if not state.pending:
+        state.pending = (policy,)
     # By name: an edit may have been loaded since the middleware matched the request.
-    elif all(other.name != policy.name for other in ticket.pending):
-        ticket.add_pending((policy,))
+    elif all(other.name != policy.name for other in state.pending):
+        state.add_pending((policy,))
 
 
 def status_after(outcome: Any) -> int:

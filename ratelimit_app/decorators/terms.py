@@ -13,12 +13,12 @@ from ratelimit_app.core.policy import Policy
 from ratelimit_app.core.readers import suggestion
 from ratelimit_app.core.validation import InvalidPolicy, parse_policy
 from ratelimit_app.decorators.sites import Site, plain_label, policy_name
-from ratelimit_app.enforcement import live
-from ratelimit_app.enforcement.engine import Engine
-from ratelimit_app.enforcement.http import TICKET, host_of
-from ratelimit_app.enforcement.planning import checked_cost
+from ratelimit_app.engine import runtime
+from ratelimit_app.engine.checks import checked_cost
+from ratelimit_app.engine.engine import Engine
 from ratelimit_app.policies.compiled import CompiledPolicy
 from ratelimit_app.policies.matching import Target, ruled_out_by
+from ratelimit_app.web.requests import STATE, host_of
 
 Cost = int | Callable[[Any], int] | None
 
@@ -60,7 +60,7 @@ class Stored(Terms):
     def policy_for(self, engine: Engine, request: HttpRequest, site: Site) -> CompiledPolicy | None:
         if self.written.methods and _ruled_out(self.written, request):
             return None
-        compiled = live.policy_named(engine, self.written.name, in_view=True)
+        compiled = runtime.policy_named(engine, self.written.name, in_view=True)
         return None if compiled is None or _ruled_out(compiled.policy, request) else compiled
 
 
@@ -95,12 +95,12 @@ class Inline(Terms):
 
 def _name_is_taken(compiled: CompiledPolicy, request: HttpRequest) -> bool:
     """Decorators stacked on a view may differ only in what their names leave out."""
-    ticket = getattr(request, TICKET, None)
-    if ticket is None or ticket.finished:
+    state = getattr(request, STATE, None)
+    if state is None or state.finished:
         return False
-    if charge := ticket.charges.get(compiled.name):
+    if charge := state.checks.get(compiled.name):
         return bool(charge.rule.policy != compiled.policy)
-    return any(other.name == compiled.name and other is not compiled for other in ticket.pending or ())
+    return any(other.name == compiled.name and other is not compiled for other in state.pending or ())
 
 
 def _ruled_out(policy: Policy, request: HttpRequest) -> bool:

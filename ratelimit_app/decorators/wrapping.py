@@ -15,13 +15,14 @@ from rest_framework.request import Request
 from ratelimit_app.decorators import stage
 from ratelimit_app.decorators.sites import Site, instance_behind, site_of_function, site_of_method
 from ratelimit_app.decorators.terms import Terms
-from ratelimit_app.enforcement import drf, live
-from ratelimit_app.enforcement.http import abandon, aclose, close, join
-from ratelimit_app.enforcement.pipeline import conclude, decide
-from ratelimit_app.enforcement.refusals import refusal_response
-from ratelimit_app.enforcement.revising import revise
-from ratelimit_app.enforcement.steps import Steps, arun, off_loop, run
-from ratelimit_app.enforcement.ticket import Ticket
+from ratelimit_app.engine import runtime
+from ratelimit_app.engine.corrections import revise
+from ratelimit_app.engine.pipeline import decide, finish
+from ratelimit_app.engine.state import RequestState
+from ratelimit_app.engine.steps import Steps, arun, off_loop, run
+from ratelimit_app.web import drf
+from ratelimit_app.web.requests import abandon, aclose, close, join
+from ratelimit_app.web.responses import refusal_response
 
 View = Callable[..., Any]
 
@@ -49,98 +50,98 @@ class Guard:
                 return request, self.site if self.bound else site_of_method(first.__class__, self.name)
         raise TypeError(f"{self.name} was called without a request. Outside views, use limiter.hit.")
 
-    def enter(self, request: Any, site: Site) -> tuple[Ticket | None, bool, list[Any]]:
-        """Give the ticket, whether to close it, and the policies added. May raise WouldBlock, at first."""
-        engine = live.engine()
+    def enter(self, request: Any, site: Site) -> tuple[RequestState | None, bool, list[Any]]:
+        """Give the state, whether to close it, and the policies added. May raise WouldBlock, at first."""
+        engine = runtime.engine()
         if engine is None:
             return None, False, []
         in_drf = isinstance(request, Request)
         http = request._request if in_drf else request
-        ticket, must_close, added = None, False, []
+        state, must_close, added = None, False, []
         if not self.layers:
-            ticket, must_close = join(engine, http)
+            state, must_close = join(engine, http)
         for terms, own_site in self.layers:
             if policy := terms.policy_for(engine, http, own_site if site is self.site else site):
-                if ticket is None and in_drf:
-                    ticket = drf.join_view(engine, request, request.parser_context.get("view"))
-                elif ticket is None:
-                    ticket, must_close = join(engine, http)
-                stage.add(ticket, policy, terms.cost)
+                if state is None and in_drf:
+                    state = drf.join_view(engine, request, request.parser_context.get("view"))
+                elif state is None:
+                    state, must_close = join(engine, http)
+                stage.add(state, policy, terms.cost)
                 added.append((policy, terms.cost))
-        return ticket, must_close, added
+        return state, must_close, added
 
     def call(self, request: Any, site: Site, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        ticket, must_close, added = self.enter(request, site)
-        if ticket is None:
+        state, must_close, added = self.enter(request, site)
+        if state is None:
             return self.view(*args, **kwargs)
         try:
             if isinstance(request, Request):
-                _decide_in_drf(ticket, request, added)
+                _decide_in_drf(state, request, added)
             else:
-                run(_decide(ticket, site, added))
-            response = refusal_response(ticket) if ticket.refusal else self.view(*args, **kwargs)
+                run(_decide(state, site, added))
+            response = refusal_response(state) if state.refusal else self.view(*args, **kwargs)
         except BaseException as error:
             if must_close:
-                run(_end_without_response(ticket, error))
+                run(_end_without_response(state, error))
             raise
         if must_close and isinstance(response, HttpResponseBase):
-            return close(ticket, response)
+            return close(state, response)
         if must_close:
-            run(_end_without_response(ticket, response))
+            run(_end_without_response(state, response))
         return response
 
     async def acall(self, request: Any, site: Site, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        ticket, must_close, added = await off_loop(self.enter, request, site)
-        if ticket is None:
+        state, must_close, added = await off_loop(self.enter, request, site)
+        if state is None:
             return await self.view(*args, **kwargs)
         try:
             if isinstance(request, Request):
-                await sync_to_async(_decide_in_drf)(ticket, request, added)
+                await sync_to_async(_decide_in_drf)(state, request, added)
             else:
-                await arun(_decide(ticket, site, added))
-            if ticket.refusal:
-                response = await off_loop(refusal_response, ticket)
+                await arun(_decide(state, site, added))
+            if state.refusal:
+                response = await off_loop(refusal_response, state)
             else:
                 response = await self.view(*args, **kwargs)
         except BaseException as error:
             if must_close:
-                await arun(_end_without_response(ticket, error))
+                await arun(_end_without_response(state, error))
             raise
         if must_close and isinstance(response, HttpResponseBase):
-            return await aclose(ticket, response)
+            return await aclose(state, response)
         if must_close:
-            await arun(_end_without_response(ticket, response))
+            await arun(_end_without_response(state, response))
         return response
 
 
-def _decide(ticket: Ticket, site: Site, added: list[Any]) -> Steps:
-    if ticket.charges or ticket.client.identified:
-        yield from revise(ticket, added)
+def _decide(state: RequestState, site: Site, added: list[Any]) -> Steps:
+    if state.checks or state.client.identified:
+        yield from revise(state, added)
     if site.drf:
         # In front of DRF's dispatch nobody is authenticated yet: the view decides once someone is.
-        ticket.client.identified = False
-    elif added and not ticket.refusal:
-        yield from decide(ticket)
+        state.client.identified = False
+    elif added and not state.refusal:
+        yield from decide(state)
 
 
-def _decide_in_drf(ticket: Ticket, request: Request, added: list[Any]) -> None:
-    if ticket.charges or ticket.client.identified:
-        run(revise(ticket, added))
-    drf.decide_in_view(ticket, request)
+def _decide_in_drf(state: RequestState, request: Request, added: list[Any]) -> None:
+    if state.checks or state.client.identified:
+        run(revise(state, added))
+    drf.decide_in_view(state, request)
     view: Any = request.parser_context and request.parser_context.get("view")
-    if ticket.refusal and view:
-        drf.raise_refusal(ticket, view, request)
+    if state.refusal and view:
+        drf.raise_refusal(state, view, request)
 
 
-def _end_without_response(ticket: Ticket, outcome: Any) -> Steps:
+def _end_without_response(state: RequestState, outcome: Any) -> Steps:
     if isinstance(outcome, BaseException) and not isinstance(outcome, Exception):
-        abandon(ticket)
+        abandon(state)
     else:
-        yield from conclude(ticket, stage.status_after(outcome))
+        yield from finish(state, stage.status_after(outcome))
 
 
 def guarded(view: View, terms: Terms | None = None) -> View:
-    """Without terms, the wrapper only opens and closes the ticket for the decorators inside it."""
+    """Without terms, the wrapper only opens and closes the state for the decorators inside it."""
     instance = instance_behind(view)
     bound = instance is not None
     site = site_of_method(instance.__class__, view.__name__) if bound else site_of_function(view)

@@ -9,7 +9,7 @@ from django.utils.encoding import force_bytes
 from ratelimit_app.conf import Conf, meta_name
 from ratelimit_app.core.clock import Clock
 from ratelimit_app.identity.address import AddressReader
-from ratelimit_app.identity.directory import Directory
+from ratelimit_app.identity.cache import ClientCache
 from ratelimit_app.identity.regions import CountryReader
 
 
@@ -20,7 +20,7 @@ def api_key_headers(conf: Conf) -> tuple[str, ...]:
 
 
 class IdentityContext:
-    def __init__(self, conf: Conf, clock: Clock, directory: Directory) -> None:
+    def __init__(self, conf: Conf, clock: Clock, directory: ClientCache) -> None:
         self.conf = conf
         self.clock = clock
         self.directory = directory

@@ -28,7 +28,7 @@ from ratelimit_app.core.subject import (
 )
 from ratelimit_app.identity.address import UNKNOWN, AddressReader
 from ratelimit_app.models.clients import KEY_SHAPE, ApiKey, normal_subject
-from ratelimit_app.models.outside_keys import key_models
+from ratelimit_app.models.external_keys import key_models
 
 _PREFIX = re.compile(r"(?:rl_)?([a-z0-9]{12})(?:_.*)?|([A-Za-z0-9]{1,32})(?:\..*)?")
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")

@@ -17,7 +17,7 @@ from ratelimit_app.core.subject import API_KEY, ORGANIZATION, split_subject, sub
 from ratelimit_app.identity.names import user_model, with_keys
 from ratelimit_app.models.changes import database
 from ratelimit_app.models.clients import AccessRule, ApiKey, Override, TierAssignment
-from ratelimit_app.models.outside_keys import key_models
+from ratelimit_app.models.external_keys import key_models
 
 
 class KeyRecord(NamedTuple):

@@ -5,9 +5,9 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
 from ratelimit_app.core.subject import API_KEY, APPLICATION, ORGANIZATION, USER
-from ratelimit_app.enforcement.engine import Engine
+from ratelimit_app.engine.engine import Engine
 from ratelimit_app.identity.names import find
-from ratelimit_app.operations.support.enquiry import Enquiry, read_address
+from ratelimit_app.support.enquiry import Enquiry, read_address
 
 OUT_OF_REACH = (
     "The store is 'memory', so the server's counters are in its own processes, out of this one's reach."

@@ -8,7 +8,7 @@ from django.db import DatabaseError
 
 from ratelimit_app.analytics.recorder import STORE_FAULTS
 from ratelimit_app.identity.names import UnknownClient
-from ratelimit_app.operations.support.enquiry import CannotHelp
+from ratelimit_app.support.enquiry import CannotHelp
 
 
 @contextmanager

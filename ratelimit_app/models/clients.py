@@ -33,7 +33,7 @@ from ratelimit_app.core.subject import (
     split_subject,
     subject,
 )
-from ratelimit_app.models import offered
+from ratelimit_app.models import known_names
 from ratelimit_app.models.changes import Tracked
 
 # Announced so that processes learn, without a query, that they must now find out who is signed in.
@@ -109,7 +109,7 @@ class Checked(Tracked):
 
     def normal_tier(self, name: str) -> str:
         message = gettext("There is no tier named %(name)r. There are: %(known)s.")
-        return self._one_of(offered.tiers(), "tier", name, message)
+        return self._one_of(known_names.tiers(), "tier", name, message)
 
     def _one_of(self, known: list[str], field: str, name: str, message: str) -> str:
         # A row that has outlived what it names can still be edited.
@@ -185,7 +185,7 @@ class Override(ClientRow):
 
     def normal_policy(self, name: str) -> str:
         message = gettext("There is no policy named %(name)r. There are: %(known)s.")
-        return self._one_of(offered.policies(), "policy", name, message)
+        return self._one_of(known_names.policies(), "policy", name, message)
 
     def normal_rate(self, text: str) -> str:
         return str(parse_rate(text) or "unlimited")

@@ -19,8 +19,8 @@ from django.utils.translation import gettext_lazy as _
 from ratelimit_app.conf import get_conf
 from ratelimit_app.core import policy as values
 from ratelimit_app.core import validation
-from ratelimit_app.core.plain import to_mapping
 from ratelimit_app.core.readers import LONGEST_NAME
+from ratelimit_app.core.serialization import to_mapping
 from ratelimit_app.models.changes import Tracked, TrackedQuerySet
 
 ALGORITHMS = {

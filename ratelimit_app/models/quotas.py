@@ -10,7 +10,7 @@ class QuotaCheckpoint(models.Model):
     policy = models.TextField()
     ends = models.BigIntegerField()  # Unix time in seconds
     used = models.BigIntegerField()
-    serial = models.BigIntegerField()  # see analytics/quota.lua
+    serial = models.BigIntegerField()  # see quotas/checkpoint.lua
 
     class Meta:
         default_permissions = ()

@@ -12,7 +12,7 @@ from django.db.models.signals import m2m_changed, post_delete, post_migrate, pos
 
 from ratelimit_app import process
 from ratelimit_app.core.subject import USER, subject
-from ratelimit_app.models import outside_keys
+from ratelimit_app.models import external_keys
 from ratelimit_app.models.changes import (
     ALL_CLIENTS,
     POLICIES,
@@ -31,7 +31,7 @@ def connect(app: AppConfig) -> None:
             post_save.connect(announce_row, model)
             post_delete.connect(announce_row, model)
     post_migrate.connect(_migrated, app)
-    outside_keys.connect()
+    external_keys.connect()
     if not apps.is_installed("django.contrib.auth"):
         return
     user_model = get_user_model()

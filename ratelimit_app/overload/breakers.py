@@ -3,7 +3,7 @@
 from redis import RedisError
 
 from ratelimit_app.core.clock import process_clock
-from ratelimit_app.core.counting import BREAKER, Charge
+from ratelimit_app.core.counting import BREAKER, PolicyCheck
 from ratelimit_app.overload.board import Board, Notice
 from ratelimit_app.store.base import Store
 
@@ -14,7 +14,7 @@ class Breakers:
         self._store = store
         self._unposted: dict[Notice, float] = {}
 
-    def note_failure(self, charges: dict[str, Charge], endpoint: str) -> None:
+    def note_failure(self, charges: dict[str, PolicyCheck], endpoint: str) -> None:
         """A view answered 5xx, which is the only thing that opens a breaker."""
         for name, charge in charges.items():
             if breaker := charge.rule.policy.breaker:

@@ -1,6 +1,6 @@
 """The state of overload protection across all processes, and an operator's hand on it.
 
-Each function takes the process's engine, `live.engine()`. It blocks, and may raise StoreUnavailable.
+Each function takes the process's engine, `runtime.engine()`. It blocks, and may raise StoreUnavailable.
 """
 
 from collections.abc import Iterator
@@ -14,11 +14,11 @@ from redis.exceptions import RedisClusterException
 
 from ratelimit_app.core.counting import Line
 from ratelimit_app.overload.load import BY_HAND
-from ratelimit_app.policies.counters import build_rule
+from ratelimit_app.policies.counters import build_effective
 from ratelimit_app.store.base import PEEK, RESET, UNANSWERED, Call
 
 if TYPE_CHECKING:
-    from ratelimit_app.enforcement.engine import Engine
+    from ratelimit_app.engine.engine import Engine
 
 OPEN, PROBING = "open", "probing"
 LONGEST_ORDER = timedelta(days=7)
@@ -108,7 +108,7 @@ def _suspects(engine: "Engine") -> dict[tuple[str, str], Line]:
     lines = {}
     for name, endpoint, key in notices:
         if (policy := engine.snapshot.policies.get(name)) and policy.active and policy.policy.breaker:
-            (counter,) = build_rule(policy.policy, ()).counters
+            (counter,) = build_effective(policy.policy, ()).counters
             lines[name, endpoint] = Line(counter, key, 0, "operator")
     return lines
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from ratelimit_app.core.counting import Rule
+from ratelimit_app.core.counting import EffectivePolicy
 from ratelimit_app.core.duration import DAY
 from ratelimit_app.core.policy import (
     LONGEST_LOG,
@@ -16,7 +16,7 @@ from ratelimit_app.core.policy import (
     default_algorithm,
 )
 from ratelimit_app.core.rate import MONTH, Rate
-from ratelimit_app.policies.counters import build_rule
+from ratelimit_app.policies.counters import build_effective
 
 _READ_BEFORE_AUTHENTICATION = ("header:", "query:", "url:")
 
@@ -54,7 +54,7 @@ class CompiledPolicy:
 
     def _build(
         self, tier: str, region: str = "", overrides: tuple[Rate | None, ...] = (), share: float = 1.0
-    ) -> Rule:
+    ) -> EffectivePolicy:
         """`overrides` run from the least specific to the most; `share` is what load leaves of each limit."""
         limits: Sequence[Limit] = self.policy.limits_for(tier, region)
         for rate in overrides:
@@ -64,7 +64,7 @@ class CompiledPolicy:
             quotas = [row for row in limits if row.rate and not MONTH < row.rate.period < DAY]
             spared = quotas if len(quotas) < len(limits) else []
             limits = [limit if limit in spared else _shrunk(limit, share) for limit in limits]
-        return build_rule(self.policy, limits)
+        return build_effective(self.policy, limits)
 
 
 def _overridden(limits: Sequence[Limit], rate: Rate | None) -> list[Limit]:

@@ -5,7 +5,7 @@ State is named by policy, algorithm and period, never by amount or tier, so usag
 
 from collections.abc import Sequence
 
-from ratelimit_app.core.counting import BAN, BREAKER, RATE, SLOTS, Counter, Rule
+from ratelimit_app.core.counting import BAN, BREAKER, RATE, SLOTS, Counter, EffectivePolicy
 from ratelimit_app.core.duration import format_duration
 from ratelimit_app.core.policy import Algorithm, Limit, Mode, Policy
 from ratelimit_app.core.rate import MONTH
@@ -23,7 +23,7 @@ _LETTERS = {
 }
 
 
-def build_rule(policy: Policy, limits: Sequence[Limit]) -> Rule:
+def build_effective(policy: Policy, limits: Sequence[Limit]) -> EffectivePolicy:
     counters = [_rate_counter(policy, limit, limits) for limit in limits if limit.rate]
     counters += [_slot_counter(policy, limit) for limit in limits if limit.concurrent is not None]
     if counters and (ban := policy.ban):
@@ -36,7 +36,7 @@ def build_rule(policy: Policy, limits: Sequence[Limit]) -> Rule:
     only_rates = all(counter.kind == RATE for counter in counters)
     waits = any(limit.max_wait or limit.algorithm is Algorithm.LEAKY_BUCKET for limit in limits)
     reports = any(counter.kind in (SLOTS, BREAKER) for counter in counters)
-    return Rule(
+    return EffectivePolicy(
         policy,
         tuple(counters),
         memorable=only_rates and not waits and not policy.free_statuses,

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from django.utils.translation import gettext_lazy as _
 
-from ratelimit_app.core.plain import to_mapping
 from ratelimit_app.core.policy import Adaptive, Ban, Breaker, Limit, Policy, PolicySet, Region, Tier
+from ratelimit_app.core.serialization import to_mapping
 from ratelimit_app.core.validation import InvalidPolicy, check_references, conflicts
 from ratelimit_app.policies.stored import Mappings, parse_member, parse_rows, read_rows
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import yaml
 
-from ratelimit_app.core.invalid import InvalidPolicy, read_fields
-from ratelimit_app.core.plain import to_mapping
+from ratelimit_app.core.errors import InvalidPolicy, read_fields
 from ratelimit_app.core.policy import PolicySet
 from ratelimit_app.core.readers import entries, shown
+from ratelimit_app.core.serialization import to_mapping
 from ratelimit_app.core.validation import check_references, conflicts
 from ratelimit_app.policies import syntax
 from ratelimit_app.policies.kept_algorithms import with_stored_algorithms

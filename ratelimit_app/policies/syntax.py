@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from ratelimit_app.core.invalid import InvalidPolicy
+from ratelimit_app.core.errors import InvalidPolicy
 from ratelimit_app.core.readers import shown
 
 LARGEST_FILE = 2 * 1024 * 1024

@@ -15,12 +15,13 @@ from django.utils.encoding import repercent_broken_unicode
 
 from ratelimit_app.core.policy import ANONYMOUS
 from ratelimit_app.core.subject import USER, subject
-from ratelimit_app.enforcement.view_traits import NO_VIEW, ViewTraits, traits_of
+from ratelimit_app.core.view_traits import NO_VIEW, ViewTraits
 from ratelimit_app.identity.address import UNKNOWN, Address
 from ratelimit_app.identity.client import Client
 from ratelimit_app.identity.context import IdentityContext
 from ratelimit_app.policies.snapshot import Snapshot
 from ratelimit_app.replay.formats import Entry
+from ratelimit_app.web.views import traits_of
 
 _CACHED = 20_000
 _LONGEST_CACHED = 300

@@ -9,13 +9,13 @@ from ratelimit_app.conf import Conf, get_conf
 from ratelimit_app.core.clock import Clock
 from ratelimit_app.core.policy import ANONYMOUS, PolicySet
 from ratelimit_app.core.subject import split_subject
-from ratelimit_app.enforcement.engine import Engine
-from ratelimit_app.enforcement.pipeline import conclude, decide
-from ratelimit_app.enforcement.steps import run
-from ratelimit_app.enforcement.ticket import Ticket
+from ratelimit_app.engine.engine import Engine
+from ratelimit_app.engine.pipeline import decide, finish
+from ratelimit_app.engine.state import RequestState
+from ratelimit_app.engine.steps import run
 from ratelimit_app.identity.address import UNKNOWN, AddressReader
+from ratelimit_app.identity.cache import ClientCache
 from ratelimit_app.identity.context import IdentityContext
-from ratelimit_app.identity.directory import Directory
 from ratelimit_app.policies.counters import SLOT_LIFETIME
 from ratelimit_app.policies.snapshot import Snapshot
 from ratelimit_app.replay.formats import USER
@@ -38,7 +38,9 @@ def _engine(policies: PolicySet) -> Engine:
         trusted_proxies=0,
         max_sleepers=_NO_LIMIT,  # the workers of this process are not those that served the log
     )
-    engine = Engine(IdentityContext(conf, Clock(0), Directory()), MemoryStore(_NO_LIMIT), lambda event: None)
+    engine = Engine(
+        IdentityContext(conf, Clock(0), ClientCache()), MemoryStore(_NO_LIMIT), lambda event: None
+    )
     engine.sends_signals = False
     engine.snapshot = Snapshot(policies)
     return engine
@@ -56,7 +58,7 @@ class Simulation:
         self.clients: dict[str, ClientTally] = defaultdict(ClientTally)
         self.denied = [0] * steps.count
         self.delayed = 0
-        self._in_flight: list[tuple[int, int, Ticket, int]] = []
+        self._in_flight: list[tuple[int, int, RequestState, int]] = []
         self._order = count()
         self._renewed = 0
 
@@ -71,19 +73,19 @@ class Simulation:
             self._finish_until(at)
         engine.clock.frozen = at
         client = LoggedClient(engine.identity, snapshot, request, self._tier)
-        ticket = Ticket(engine, client, policies, view)
-        for each in decide(ticket):
+        state = RequestState(engine, client, policies, view)
+        for each in decide(state):
             each.run()
-        refused = ticket.refusal is not None
+        refused = state.refusal is not None
         # In one stage a refusal takes nothing, so only these have anything to put right.
-        if ticket.follows_up and not refused:
-            self._answer(ticket, request)
-        for name, charge in ticket.charges.items():
+        if state.follows_up and not refused:
+            self._answer(state, request)
+        for name, charge in state.checks.items():
             self.policies[name].add(charge, at, step, request.status, refused)
         tally = self.clients[client.name]
         tally.requests += 1
         if not refused:
-            self.delayed += ticket.waited > 0
+            self.delayed += state.waited > 0
             return ""
         tally.denied += 1
         self.denied[step] += 1
@@ -100,14 +102,14 @@ class Simulation:
         private = address.ip and not address.ip.is_global
         return name if name == UNKNOWN.subject or address.trusted or private else ""
 
-    def _answer(self, ticket: Ticket, request: LoggedRequest) -> None:
+    def _answer(self, state: RequestState, request: LoggedRequest) -> None:
         if not request.duration:
-            run(conclude(ticket, request.status))
+            run(finish(state, request.status))
             return
         if not self._in_flight:
             self._renewed = request.at
-        end = request.at + ticket.waited + request.duration
-        heapq.heappush(self._in_flight, (end, next(self._order), ticket, request.status))
+        end = request.at + state.waited + request.duration
+        heapq.heappush(self._in_flight, (end, next(self._order), state, request.status))
 
     def _finish_until(self, at: int) -> None:
         """Answer the requests that have ended, and renew the slots of the others as a live process does."""
@@ -115,7 +117,7 @@ class Simulation:
         while in_flight and (due := min(in_flight[0][0], self._renewed + _RENEW_EVERY)) <= at:
             engine.clock.frozen = due
             if due == in_flight[0][0]:
-                run(conclude(*heapq.heappop(in_flight)[2:]))
+                run(finish(*heapq.heappop(in_flight)[2:]))
             else:
                 self._renewed = due
                 engine.renew_slots()

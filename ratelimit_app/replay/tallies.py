@@ -2,10 +2,10 @@
 
 from collections.abc import Collection
 
-from ratelimit_app.core.counting import BAN, Charge
+from ratelimit_app.core.counting import BAN, PolicyCheck
 from ratelimit_app.core.duration import DAY, HOUR, MINUTE, SECOND, WEEK
 from ratelimit_app.core.policy import Algorithm, Policy
-from ratelimit_app.enforcement.adjusting import counts
+from ratelimit_app.engine.refunds import counts
 from ratelimit_app.replay.demand import Meter, meter_for
 
 _MOST_STEPS = 48
@@ -48,7 +48,7 @@ class PolicyTally:
         self._meters = [(meter_for(algorithm), period) for period, algorithm in self.windows]
         self._policy = policy
 
-    def add(self, charge: Charge, at: int, step: int, status: int, refused: bool) -> None:
+    def add(self, charge: PolicyCheck, at: int, step: int, status: int, refused: bool) -> None:
         client = self.clients.get(charge.key)
         if client is None:
             client = ClientTally(tuple([meter(period) for meter, period in self._meters]))

@@ -14,9 +14,9 @@ from redis.exceptions import RedisClusterException
 from ratelimit_app.core.counting import Line
 from ratelimit_app.store.base import HIT, HOLD, Call
 from ratelimit_app.store.endpoint import BACKGROUND_TIMEOUT, Endpoint, strict
+from ratelimit_app.store.multi_slot import parts
 from ratelimit_app.store.node import Node
 from ratelimit_app.store.redis import SharedStore
-from ratelimit_app.store.spanning import parts
 from ratelimit_app.store.topology import Topology, slot_of
 
 _PAUSE = 0.002

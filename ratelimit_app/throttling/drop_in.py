@@ -12,18 +12,19 @@ from rest_framework import throttling
 from rest_framework.request import Request
 from rest_framework.settings import api_settings
 
-from ratelimit_app.core.counting import NEVER, Charge, Rule
-from ratelimit_app.enforcement import drf, live
-from ratelimit_app.enforcement.engine import Engine
-from ratelimit_app.enforcement.pipeline import conclude, decide
-from ratelimit_app.enforcement.planning import build_charge
-from ratelimit_app.enforcement.steps import run
-from ratelimit_app.enforcement.ticket import Ticket
-from ratelimit_app.enforcement.verdicts import refusal_of
-from ratelimit_app.enforcement.view_traits import traits_of
+from ratelimit_app.core.counting import NEVER, EffectivePolicy, PolicyCheck
+from ratelimit_app.engine import runtime
+from ratelimit_app.engine.checks import build_check
+from ratelimit_app.engine.engine import Engine
+from ratelimit_app.engine.pipeline import decide, finish
+from ratelimit_app.engine.state import RequestState
+from ratelimit_app.engine.steps import run
+from ratelimit_app.engine.verdicts import refusal_of
 from ratelimit_app.identity.client import Client
 from ratelimit_app.store.base import HIT, PEEK
 from ratelimit_app.throttling.rules import PREFIX, amount_and_seconds, renamed, rule_of
+from ratelimit_app.web import drf
+from ratelimit_app.web.views import traits_of
 
 # The attribute of a view that holds the charges that did not fit, until DRF acts on the refusal.
 _UNFIT = "_ratelimit_unfit"
@@ -57,7 +58,7 @@ class SimpleRateThrottle(throttling.SimpleRateThrottle):
     THROTTLE_RATES: Any = classproperty(lambda cls: api_settings.DEFAULT_THROTTLE_RATES)
 
     _retry = 0  # as a charge's
-    _charge: Charge | None = None
+    _charge: PolicyCheck | None = None
     _unpaid: tuple[Engine, Any, Any] | None = None
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -71,12 +72,12 @@ class SimpleRateThrottle(throttling.SimpleRateThrottle):
     def get_ident(self, request: Request) -> Any:
         if api_settings.NUM_PROXIES is not None:
             return super().get_ident(request)
-        if running := live.running():
+        if running := runtime.running():
             return running.engine.identity.addresses.client(request.META).subject.partition(":")[2]
         return request.META.get("REMOTE_ADDR")
 
     def allow_request(self, request: Request, view: Any) -> bool:
-        engine = live.engine()
+        engine = runtime.engine()
         if engine is None or self.rate is None:
             return True
         self.key = self.get_cache_key(request, view)
@@ -101,57 +102,55 @@ class SimpleRateThrottle(throttling.SimpleRateThrottle):
         http = getattr(request, "_request", request)
         in_view = getattr(view, "request", None) is request and hasattr(view, "throttled")
         if in_view and request is not http and not hasattr(view, "response"):
-            ticket = drf.join_view(engine, request, view)
-            traits = ticket.view if ticket.view.drf else traits_of(view.__class__, http.method)
-            return traits.exempt or self._ask_in_view(ticket, request, view, operation)
-        # Called by hand: nothing else will end this ticket.
-        ticket = Ticket(engine, Client(engine.identity, engine.snapshot, http), None)
-        self._decide(ticket, operation)
-        if operation == HIT or ticket.refusal:
-            run(conclude(ticket, None))
+            state = drf.join_view(engine, request, view)
+            traits = state.view if state.view.drf else traits_of(view.__class__, http.method)
+            return traits.exempt or self._ask_in_view(state, request, view, operation)
+        # Called by hand: nothing else will end this state.
+        state = RequestState(engine, Client(engine.identity, engine.snapshot, http), None)
+        self._decide(state, operation)
+        if operation == HIT or state.refusal:
+            run(finish(state, None))
         return not self._retry
 
-    def _ask_in_view(self, ticket: Ticket, request: Request, view: Any, operation: str) -> bool:
+    def _ask_in_view(self, state: RequestState, request: Request, view: Any, operation: str) -> bool:
         self._retry = 0
-        if ticket.engine.directory.has_rules:
-            ticket.add_pending(())
-            drf.decide_in_view(ticket, request)
-        refused = ticket.refusal
-        if ticket.exempt and not refused:
+        if state.engine.directory.has_rules:
+            state.add_pending(())
+            drf.decide_in_view(state, request)
+        refused = state.refusal
+        if state.exempt and not refused:
             return True
         if refused is None or refused.status != 403:
             # Once the request is refused, the others only say how long they would make it wait.
-            charge = self._decide(ticket, PEEK if refused else operation)
-            if ticket.refusal is None:
+            charge = self._decide(state, PEEK if refused else operation)
+            if state.refusal is None:
                 return True
             if not (refused or self._has_last_word(view)):
                 # A subclass may yet let the request through, which must then leave no trace of a refusal.
                 name = charge.rule.policy.name
-                vars(view).setdefault(_UNFIT, {})[name] = ticket.charges.pop(name)
-                ticket.refusal = None
-        view.throttled = partial(self._refuse, ticket, view)
+                vars(view).setdefault(_UNFIT, {})[name] = state.checks.pop(name)
+                state.refusal = None
+        view.throttled = partial(self._refuse, state, view)
         return not (self._retry or (refused and refused.status == 403))
 
-    def _decide(self, ticket: Ticket, operation: str) -> Charge:
+    def _decide(self, state: RequestState, operation: str) -> PolicyCheck:
         kind: type = self.__class__
         rule = rule_of(kind, self.scope, self.num_requests, self.duration)
-        if ticket.charges:
-            rule = self._with_free_name(ticket, rule)
+        if state.checks:
+            rule = self._with_free_name(state, rule)
         # A cache key is any text, and may hold a token.
-        charge = self._charge = build_charge(
-            ticket, rule, "drf:" + ticket.engine.identity.digest(self.key), 1
-        )
-        now, ticket.now = ticket.now, self._own_time(ticket)
-        run(decide(ticket, operation=operation, charges=[charge]))
-        self._retry, ticket.now = charge.retry, now
+        charge = self._charge = build_check(state, rule, "drf:" + state.engine.identity.digest(self.key), 1)
+        now, state.now = state.now, self._own_time(state)
+        run(decide(state, operation=operation, charges=[charge]))
+        self._retry, state.now = charge.retry, now
         return charge
 
-    def _own_time(self, ticket: Ticket) -> int | None:
-        return ticket.now if type(self.timer) is BuiltinFunctionType else math.floor(self.now * 1000 + 0.5)
+    def _own_time(self, state: RequestState) -> int | None:
+        return state.now if type(self.timer) is BuiltinFunctionType else math.floor(self.now * 1000 + 0.5)
 
-    def _with_free_name(self, ticket: Ticket, rule: Rule) -> Rule:
+    def _with_free_name(self, state: RequestState, rule: EffectivePolicy) -> EffectivePolicy:
         name, number = rule.policy.name, 1
-        while (held := ticket.charges.get(name)) and (held is not self._charge or held.lines[0].taken):
+        while (held := state.checks.get(name)) and (held is not self._charge or held.lines[0].taken):
             number += 1
             name = f"{rule.policy.name}.{number}"
         return rule if number == 1 else renamed(rule, name)
@@ -167,29 +166,29 @@ class SimpleRateThrottle(throttling.SimpleRateThrottle):
             and kind.check_throttles.__module__ == kind.throttled.__module__ == "rest_framework.views"
         )
 
-    def _refuse(self, ticket: Ticket, view: Any, request: Request, wait: float | None) -> None:
+    def _refuse(self, state: RequestState, view: Any, request: Request, wait: float | None) -> None:
         """Stands in for the view's `throttled`, which DRF calls with the longest of the throttles' waits."""
-        earlier, unfit = ticket.refusal, vars(view).get(_UNFIT, {})
+        earlier, unfit = state.refusal, vars(view).get(_UNFIT, {})
         if unfit and not (earlier and earlier.status == 403):
-            ticket.charges.update(unfit)
-            ticket.refusal = refusal_of(ticket)
-        refusal, now = ticket.refusal, ticket.now
+            state.checks.update(unfit)
+            state.refusal = refusal_of(state)
+        refusal, now = state.refusal, state.now
         assert refusal
         if refusal.status == 429:
-            only_ours = all(name.startswith(PREFIX) for name in ticket.charges)
+            only_ours = all(name.startswith(PREFIX) for name in state.checks)
             if wait is not None and refusal.retry_after is not None:
                 refusal.retry_after = wait if only_ours else max(wait, refusal.retry_after)
             if only_ours:
-                ticket.now = self._own_time(ticket)  # what is given back was charged by this clock
-            if not ticket.client.identified:
-                ticket.client.identify()  # for the log
+                state.now = self._own_time(state)  # what is given back was charged by this clock
+            if not state.client.identified:
+                state.client.identify()  # for the log
         if earlier or type(view).throttled.__module__ == "rest_framework.views":
-            drf.raise_refusal(ticket, view, request)
+            drf.raise_refusal(state, view, request)
         type(view).throttled(view, request, wait)
         # The view's own `throttled` did not raise, so the request goes on.
-        ticket.refusal, ticket.now = None, now
+        state.refusal, state.now = None, now
         for name in unfit:
-            del ticket.charges[name]
+            del state.checks[name]
 
 
 class AnonRateThrottle(throttling.AnonRateThrottle, SimpleRateThrottle):

@@ -6,30 +6,31 @@ from typing import Any
 from rest_framework.request import Request
 from rest_framework.throttling import BaseThrottle
 
-from ratelimit_app.enforcement import drf, live
-from ratelimit_app.enforcement.http import matching
-from ratelimit_app.enforcement.view_traits import traits_of
+from ratelimit_app.engine import runtime
+from ratelimit_app.web import drf
+from ratelimit_app.web.requests import matching
+from ratelimit_app.web.views import traits_of
 
 
 class PolicyThrottle(BaseThrottle):
     _wait: float | None = None
 
     def allow_request(self, request: Request, view: Any) -> bool:
-        engine = live.engine()
+        engine = runtime.engine()
         if engine is None:
             return True
-        ticket = drf.join_view(engine, request, view)
-        traits = ticket.view if ticket.view.drf else traits_of(view.__class__, request._request.method)
+        state = drf.join_view(engine, request, view)
+        traits = state.view if state.view.drf else traits_of(view.__class__, request._request.method)
         # A view may choose its scope as it runs.
         scope = getattr(view, "throttle_scope", None) or ""
         if scope != traits.scope:
             traits = traits._replace(scope=scope)
-        ticket.add_pending(matching(ticket.client.snapshot, request._request, traits))
-        drf.decide_in_view(ticket, request)
-        if not ticket.refusal:
+        state.add_pending(matching(state.client.snapshot, request._request, traits))
+        drf.decide_in_view(state, request)
+        if not state.refusal:
             return True
-        self._wait = ticket.refusal.retry_after
-        view.throttled = partial(drf.raise_refusal, ticket, view)
+        self._wait = state.refusal.retry_after
+        view.throttled = partial(drf.raise_refusal, state, view)
         return False
 
     def wait(self) -> float | None:

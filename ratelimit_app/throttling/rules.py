@@ -10,11 +10,11 @@ from typing import Any
 from django.core.exceptions import ImproperlyConfigured
 from rest_framework import throttling
 
-from ratelimit_app.core.counting import Rule
+from ratelimit_app.core.counting import EffectivePolicy
 from ratelimit_app.core.duration import DAY, SECOND
 from ratelimit_app.core.policy import LONGEST_LOG, Algorithm, Limit, Policy
 from ratelimit_app.core.rate import LARGEST_AMOUNT, Rate, parse_rate
-from ratelimit_app.policies.counters import build_rule
+from ratelimit_app.policies.counters import build_effective
 
 PREFIX = "drf."
 
@@ -38,10 +38,10 @@ def amount_and_seconds(text: str) -> tuple[int | None, int | None]:
 
 
 @lru_cache(maxsize=4096)
-def rule_of(throttle: type, scope: Any, amount: float, seconds: float) -> Rule:
+def rule_of(throttle: type, scope: Any, amount: float, seconds: float) -> EffectivePolicy:
     rate = Rate(math.ceil(min(max(amount, 0), LARGEST_AMOUNT)), max(1, round(seconds * SECOND)))
     limit = Limit(rate, Algorithm.SLIDING_LOG if rate.amount <= LONGEST_LOG else Algorithm.SLIDING_WINDOW)
-    return build_rule(Policy(_name(throttle, scope), limits=(limit,)), (limit,))
+    return build_effective(Policy(_name(throttle, scope), limits=(limit,)), (limit,))
 
 
 def _name(throttle: type, scope: Any) -> str:
@@ -63,6 +63,6 @@ def _name(throttle: type, scope: Any) -> str:
     return PREFIX + plain
 
 
-def renamed(rule: Rule, name: str) -> Rule:
+def renamed(rule: EffectivePolicy, name: str) -> EffectivePolicy:
     """The same counters under another name, since a request holds one charge for each name."""
     return replace(rule, policy=replace(rule.policy, name=name))

@@ -2,7 +2,7 @@
 
 from django.urls import path
 
-from ratelimit_app.views.gateway import check
+from ratelimit_app.gateway.views import check
 
 app_name = "ratelimit_gateway"
 urlpatterns = [

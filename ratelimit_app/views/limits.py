@@ -7,15 +7,15 @@ from django.views.decorators.http import require_safe
 
 from ratelimit_app.conf import get_conf
 from ratelimit_app.core.policy import ANONYMOUS, Limit, Policy
-from ratelimit_app.enforcement import live
-from ratelimit_app.enforcement.cors import header_names
+from ratelimit_app.engine import runtime
 from ratelimit_app.policies.snapshot import Snapshot
 from ratelimit_app.views.publishing import HEADER_MEANINGS, about_limit, about_policy, published, respond
+from ratelimit_app.web.cors import header_names
 
 
 @require_safe
 def limits(request: HttpRequest) -> HttpResponse:
-    engine = live.engine()
+    engine = runtime.engine()
     tiers, policies = [], []
     if engine:
         snapshot = engine.snapshot

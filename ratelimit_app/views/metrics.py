@@ -15,8 +15,8 @@ from ratelimit_app.analytics.buffer import Buffer
 from ratelimit_app.analytics.health import health
 from ratelimit_app.analytics.recorder import STORE_FAULTS
 from ratelimit_app.conf import get_conf
-from ratelimit_app.enforcement import live
-from ratelimit_app.enforcement.engine import Engine
+from ratelimit_app.engine import runtime
+from ratelimit_app.engine.engine import Engine
 from ratelimit_app.models.log import ThrottleLog
 from ratelimit_app.models.rollups import ALL_POLICIES, ALL_TIME, TrafficRollup
 from ratelimit_app.overload import status
@@ -70,7 +70,7 @@ class _Deployment(Collector):
         )
         if state.rollup_lag is not None:
             yield _gauge("rollup_lag_seconds", "How long the oldest counts have waited.", state.rollup_lag)
-        if state.store != "down" and (engine := live.engine()):
+        if state.store != "down" and (engine := runtime.engine()):
             with suppress(*STORE_FAULTS, DatabaseError):
                 yield from _counters(_lifetime(engine))
             with suppress(status.StoreUnavailable):

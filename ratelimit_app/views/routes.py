@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from django.urls import URLResolver, get_resolver
 
-from ratelimit_app.enforcement.view_traits import traits_of
+from ratelimit_app.web.views import traits_of
 
 
 class Route(NamedTuple):

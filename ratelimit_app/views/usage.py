@@ -14,15 +14,16 @@ from rest_framework.views import APIView
 from ratelimit_app.core.duration import DAY, HOUR, MINUTE, SECOND
 from ratelimit_app.core.policy import Algorithm, Limit, Policy
 from ratelimit_app.core.rate import Rate
-from ratelimit_app.enforcement import drf, live
-from ratelimit_app.enforcement.adjusting import listed
-from ratelimit_app.enforcement.pipeline import decide
-from ratelimit_app.enforcement.standing import Allowance, Standing, standings
-from ratelimit_app.enforcement.steps import run
-from ratelimit_app.enforcement.ticket import Ticket
+from ratelimit_app.engine import runtime
+from ratelimit_app.engine.pipeline import decide
+from ratelimit_app.engine.refunds import listed
+from ratelimit_app.engine.state import RequestState
+from ratelimit_app.engine.steps import run
+from ratelimit_app.engine.usage import Allowance, Standing, standings
 from ratelimit_app.policies.compiled import CompiledPolicy
 from ratelimit_app.policies.wording import describe_duration
 from ratelimit_app.views.publishing import about_limit, about_policy, published, respond
+from ratelimit_app.web import drf
 
 # DRF answers bad credentials with either, by the first authentication class.
 _FAILED = (401, 403)
@@ -58,7 +59,7 @@ class UsageView(APIView):
     versioning_class = None
     schema = None
     ratelimit_exempt = True
-    ticket: Ticket | None = None
+    state: RequestState | None = None
 
     def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
         return super().perform_content_negotiation(request, force=True)  # JSON is only for errors
@@ -68,28 +69,28 @@ class UsageView(APIView):
 
     def perform_authentication(self, request: Request) -> None:
         """Credentials can be tried here, so every guard against guessing applies, whatever its paths."""
-        if engine := live.engine():
-            self.ticket = ticket = drf.join_view(engine, request, self)
+        if engine := runtime.engine():
+            self.state = state = drf.join_view(engine, request, self)
             guards = filter(_stops_guessing, engine.snapshot.policies.values())
-            ticket.add_pending((*_OWN_POLICIES, *guards))
-            run(decide(ticket, authenticated=False))
-            if not ticket.refusal:
+            state.add_pending((*_OWN_POLICIES, *guards))
+            run(decide(state, authenticated=False))
+            if not state.refusal:
                 super().perform_authentication(request)
-                drf.decide_in_view(ticket, request)
-            if ticket.refusal:
-                drf.raise_refusal(ticket, self, request)
+                drf.decide_in_view(state, request)
+            if state.refusal:
+                drf.raise_refusal(state, self, request)
 
     def get(self, request: Request, **kwargs: Any) -> HttpResponse:
         data: dict[str, Any] = {"tier": None, "exempt": True, "policies": []}
-        if ticket := self.ticket:
-            client, now = ticket.client, ticket.engine.clock.time()
+        if state := self.state:
+            client, now = state.client, state.engine.clock.time()
             if not client.identified:
                 client.identify()
-            policies = [] if ticket.exempt else published(client.snapshot.policies.values())
-            found = [each for each in standings(ticket.engine, client, policies) if each.policy.limits]
+            policies = [] if state.exempt else published(client.snapshot.policies.values())
+            found = [each for each in standings(state.engine, client, policies) if each.policy.limits]
             data.update(
                 tier=client.tier or None,
-                exempt=ticket.exempt,
+                exempt=state.exempt,
                 policies=[_about_standing(standing, now) for standing in found],
             )
         return respond(request._request, "usage", data)

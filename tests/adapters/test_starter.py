@@ -9,7 +9,7 @@ from django.core.management import call_command
 from django.urls import include, path
 
 from ratelimit_app import clients, limiter
-from ratelimit_app.enforcement import live
+from ratelimit_app.engine import runtime
 from ratelimit_app.models import Policy
 from tests.project import views
 
@@ -19,7 +19,7 @@ LOGINS = ["/login/", "/admin/login/", "/drf/login/"]
 
 @pytest.fixture(autouse=True)
 def starter(db, serve, django_user_model):
-    live.pin(None)
+    runtime.pin(None)
     call_command("ratelimit_import", "--starter", stdout=io.StringIO())
     django_user_model.objects.create_superuser("ann", password="right")
     serve(

@@ -8,7 +8,7 @@ from django.test import Client
 from django.urls import reverse
 from django.utils.html import strip_tags
 
-from ratelimit_app.core.plain import to_mapping
+from ratelimit_app.core.serialization import to_mapping
 from ratelimit_app.models import Policy
 from ratelimit_app.policies import history, transfer
 from ratelimit_app.policies.stored import read_stored

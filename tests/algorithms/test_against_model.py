@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ratelimit_app import limiter, testing
-from ratelimit_app.enforcement import live
+from ratelimit_app.engine import runtime
 from ratelimit_app.policies.files import parse_document
 from ratelimit_app.policies.snapshot import Snapshot
 from tests.algorithms.model import MODELS, WEEK
@@ -36,7 +36,7 @@ def limits(draw, algorithm):
 
 def hold_to_models(limits, start, requests):
     rows, models = zip(*limits, strict=True)
-    live.pin(
+    runtime.pin(
         Snapshot(parse_document(json.dumps({"version": 1, "policies": [{"name": "p", "limits": rows}]})))
     )
     key, now = next(fresh_keys), start
@@ -64,9 +64,9 @@ def hold_to_models(limits, start, requests):
 
 @pytest.fixture(autouse=True)
 def no_cap_on_waiting(configure, monkeypatch, store):
-    monkeypatch.setattr(live.running().engine, "longest_sleep", 10**12)
+    monkeypatch.setattr(runtime.running().engine, "longest_sleep", 10**12)
     yield
-    live.pin(None)
+    runtime.pin(None)
 
 
 @pytest.mark.parametrize("algorithm", MODELS)
@@ -84,7 +84,7 @@ def test_limits_together_are_charged_all_or_none(data, start, requests):
 
 
 def test_async_calls_share_counters_with_sync_ones():
-    live.pin(Snapshot(parse_document("version: 1\npolicies: [{name: p, limits: [{rate: 3/hour}]}]")))
+    runtime.pin(Snapshot(parse_document("version: 1\npolicies: [{name: p, limits: [{rate: 3/hour}]}]")))
 
     async def use():
         steps = limiter.ahit, limiter.apeek, limiter.ahit, limiter.arefund, limiter.areset

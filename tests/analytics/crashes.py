@@ -7,7 +7,7 @@ from celery import shared_task
 from django_redis import get_redis_connection
 
 from ratelimit_app import limiter
-from ratelimit_app.analytics import rollups, standouts
+from ratelimit_app.analytics import rollups, top_clients
 from ratelimit_app.analytics.buffer import Buffer
 
 
@@ -24,7 +24,7 @@ def die_after(step, owner, name):
 
 
 die_after("taking", Buffer, "take")
-die_after("writing", standouts, "add")
+die_after("writing", top_clients, "add")
 die_after("committing", rollups, "add")
 die_after("releasing", Buffer, "release")
 

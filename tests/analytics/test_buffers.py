@@ -8,10 +8,10 @@ from django.db.models import Sum
 from redis import ConnectionError as RedisDown
 
 from ratelimit_app import process
-from ratelimit_app.analytics import buffer, folding, recorder, rollups
+from ratelimit_app.analytics import buffer, recorder, rollups, tally
 from ratelimit_app.analytics.aggregation import aggregate
 from ratelimit_app.analytics.health import health
-from ratelimit_app.enforcement import live
+from ratelimit_app.engine import runtime
 from ratelimit_app.models import Policy, ThrottleLog
 from tests.analytics.traffic import TWO_A_MINUTE, figures, flush, record, run, send, totals
 from tests.servers import Redis
@@ -30,14 +30,14 @@ def flood(events, start=0):
 def test_a_flood_of_clients_and_urls_keeps_totals_exact_in_bounded_memory(store, limit):
     limit(TWO_A_MINUTE)
     flood(4000)
-    before = len(pickle.dumps(live.running().recorder._tally))
+    before = len(pickle.dumps(runtime.running().recorder._tally))
     flood(20_000, start=4000)
-    assert len(pickle.dumps(live.running().recorder._tally)) < before + 1000
+    assert len(pickle.dumps(runtime.running().recorder._tally)) < before + 1000
 
     found = figures()
     assert (found["requests"], found["denied"], found["lost"]) == (24_000, 12_000, 0)
-    assert found["unlisted"] >= 24_000 - folding.MOST_VISITS
-    assert ThrottleLog.objects.count() == folding.MOST_REFUSALS
+    assert found["unlisted"] >= 24_000 - tally.MOST_VISITS
+    assert ThrottleLog.objects.count() == tally.MOST_REFUSALS
 
 
 def test_one_clients_made_up_urls_do_not_crowd_others_out_of_the_log(limit):
@@ -85,13 +85,13 @@ def test_counts_wait_in_the_process_within_bounds_while_redis_is_down(redis_stor
     monkeypatch.setattr(recorder, "MOST_TOTALS", 60)
     limit(TWO_A_MINUTE)
     with monkeypatch.context() as outage:
-        outage.setattr(type(live.engine().store), "failing", True)
+        outage.setattr(type(runtime.engine().store), "failing", True)
         for turn in range(30):
             clock.advance(60)
             flood(100, start=100 * turn)
             flush()
         assert health().store == "down"
-        assert len(pickle.dumps(live.running().recorder._waiting)) < 30_000
+        assert len(pickle.dumps(runtime.running().recorder._waiting)) < 30_000
 
     found = figures()
     assert found["lost"] > 0
@@ -176,7 +176,7 @@ def test_a_buffer_that_fills_up_never_turns_a_refusal_into_a_success(redis_store
     monkeypatch.setattr(full, "MOST_TOTALS", 2)
     limit(TWO_A_MINUTE)
     with monkeypatch.context() as outage:
-        outage.setattr(type(live.engine().store), "failing", full is recorder)
+        outage.setattr(type(runtime.engine().store), "failing", full is recorder)
         for _ in range(3):
             send(2)
             flush()

@@ -3,7 +3,7 @@
 import pytest
 from django.core.management import CommandError
 
-from ratelimit_app.analytics import standouts, usage
+from ratelimit_app.analytics import top_clients, usage
 from ratelimit_app.analytics.aggregation import aggregate
 from ratelimit_app.analytics.pruning import prune
 from ratelimit_app.models.rollups import ClientRollup, Wait
@@ -112,7 +112,7 @@ def test_the_clients_that_stand_out_survive_a_crowd(limit, clock):
     found = figures()
     assert (found["top_clients"][0]["client"], found["top_clients"][0]["requests"]) == ("user:busy", 1200)
     assert [(row["client"], row["denied"]) for row in found["most_refused"]] == [("user:refused", 3)]
-    assert ClientRollup.objects.filter(grain=HOUR * 1000, policy="api").count() <= 3 * standouts._FOR_GOOD
+    assert ClientRollup.objects.filter(grain=HOUR * 1000, policy="api").count() <= 3 * top_clients._FOR_GOOD
 
 
 @pytest.mark.parametrize(

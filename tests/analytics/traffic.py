@@ -6,9 +6,9 @@ import json
 from django.core.management import call_command
 from django.test import Client
 
-from ratelimit_app.core.counting import Charge, Event, Line
+from ratelimit_app.core.counting import Event, Line, PolicyCheck
 from ratelimit_app.core.decision import Decision
-from ratelimit_app.enforcement import live
+from ratelimit_app.engine import runtime
 
 NOON = 1_800_014_400
 ANN, BOB = "203.0.113.7", "203.0.113.8"
@@ -22,16 +22,16 @@ def send(times=1, path="/plain/", address=ANN, **headers):
 
 def record(client, refused=False, path="/plain/", method="GET"):
     """One event under the policy "api", far faster than a request."""
-    engine = live.engine()
+    engine = runtime.engine()
     rule = engine.snapshot.policies["api"].rule_for("anonymous")
     line = Line(rule.counters[0], "", 1)
     line.retry, line.remaining = (30_000, 0) if refused else (0, 1)
-    charges, refusal = {"api": Charge(rule, client, 1, [line])}, Decision(False) if refused else None
+    charges, refusal = {"api": PolicyCheck(rule, client, 1, [line])}, Decision(False) if refused else None
     engine.record(Event(engine.clock.frozen, charges, refusal, client, "anonymous", "plain/", method, path))
 
 
 def flush():
-    live.running().recorder.flush()
+    runtime.running().recorder.flush()
 
 
 def run(command, *arguments):

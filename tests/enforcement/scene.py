@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import pytest
 
 from ratelimit_app import testing
-from ratelimit_app.enforcement import live
+from ratelimit_app.engine import runtime
 from ratelimit_app.policies.files import parse_document
 from ratelimit_app.policies.snapshot import Snapshot
 
@@ -28,7 +28,7 @@ class Scene:
         self.stack.enter_context(testing.policies(document(*policies)))
 
     def edit(self, *policies):
-        live.pin(Snapshot(parse_document(document(*policies))))
+        runtime.pin(Snapshot(parse_document(document(*policies))))
 
 
 @pytest.fixture

@@ -30,14 +30,14 @@ FORKED_RACE = """
 import contextlib, json, multiprocessing
 from django.db import connections
 from ratelimit_app import limiter, testing
-from ratelimit_app.enforcement import live
+from ratelimit_app.engine import runtime
 
 def race(policy, count, frozen, start, results):
     with testing.clock(at=1_800_000_000) if frozen else contextlib.nullcontext():
         limiter.peek(policy, "k")
         start.wait()
         results.put(sum(limiter.hit(policy, "k").allowed for _ in range(count)))
-        live.stop()
+        runtime.stop()
 
 def passed(policy, count, frozen=False):
     limiter.peek(policy, "k")  # the children inherit a running engine

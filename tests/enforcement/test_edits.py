@@ -14,7 +14,7 @@ from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
 
 from ratelimit_app import limiter
-from ratelimit_app.enforcement import live
+from ratelimit_app.engine import runtime
 from ratelimit_app.models import Limit, Policy
 from tests.enforcement.scene import document, statuses
 
@@ -76,7 +76,7 @@ def test_the_polling_thread_does_not_undo_an_uncommitted_edit(db, stored, monkey
     monkeypatch.setattr("ratelimit_app.process.tests_are_running", lambda: in_tests)
     with ThreadPoolExecutor(1) as thread:
         for _ in range(2):
-            thread.submit(live.running().watcher.poll).result()
+            thread.submit(runtime.running().watcher.poll).result()
             with CaptureQueriesContext(connection) as queries:
                 assert limit() == 5
             assert not (in_tests and len(queries))
@@ -146,9 +146,9 @@ def test_a_request_never_waits_for_the_polling_threads_redis(db, redis_store, st
         assert answered.wait(20)
 
     monkeypatch.setattr("ratelimit_app.process.tests_are_running", lambda: False)
-    monkeypatch.setattr(live.engine().store.redis, "get", hang)
+    monkeypatch.setattr(runtime.engine().store.redis, "get", hang)
     with ThreadPoolExecutor(1) as thread:
-        polling = thread.submit(live.running().watcher.poll)
+        polling = thread.submit(runtime.running().watcher.poll)
         assert asked.wait(20)
         row_of_seven().save()
         assert limit() == 7

@@ -1,8 +1,9 @@
 import pytest
 
 from ratelimit_app import limiter
-from ratelimit_app.enforcement import direct, live
-from ratelimit_app.enforcement.steps import run
+from ratelimit_app.engine import runtime
+from ratelimit_app.engine.steps import run
+from ratelimit_app.limiter import operations
 from tests.enforcement.scene import script_calls
 
 LEASABLE = ["fixed_window", "sliding_window", "token_bucket"]
@@ -38,7 +39,7 @@ def test_what_is_not_spent_is_given_back(scene, store, algorithm):
     passed(100)
     assert 4900 - 4900 // 16 <= left_in_store() < 4900
     scene.advance(1)
-    live.engine().tidy()
+    runtime.engine().tidy()
     assert left_in_store() == 4900
 
 
@@ -55,7 +56,7 @@ def test_a_refusal_by_another_limit_returns_units_to_the_lease(scene, store):
     for _ in range(4):
         passed(30)
         scene.advance(1)
-    live.engine().tidy()
+    runtime.engine().tidy()
     scene.edit("limits: [{rate: 5000/hour, lease: true}]")
     assert left_in_store() == 4950
 
@@ -74,7 +75,7 @@ def test_requests_that_find_a_lease_spent_together_take_one_batch(scene, store, 
     spent = 0
     while spent < 100 or left_in_store() < 1000 - spent:
         spent += passed(1)
-    requests = [direct.hit(*direct.prepare("p", "k", None, None)) for _ in range(60)]
+    requests = [operations.hit(*operations.prepare("p", "k", None, None)) for _ in range(60)]
     for call in [next(request) for request in requests]:
         call.run()
     for request in order(requests):

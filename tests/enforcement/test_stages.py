@@ -13,7 +13,7 @@ from django.test.utils import CaptureQueriesContext
 from rest_framework.authtoken.models import Token
 
 from ratelimit_app import clients, limiter
-from ratelimit_app.enforcement import live
+from ratelimit_app.engine import runtime
 from tests.enforcement import urls
 from tests.enforcement.scene import script_calls, statuses
 
@@ -159,10 +159,10 @@ def test_a_shadow_refusal_at_the_gateway_is_recorded_with_its_path(scene, client
     configure(TRUSTED_PROXIES=["127.0.0.1"])
     scene.policy("paths: [/*], key: [ip], mode: shadow, limits: [{rate: 1/min}]")
     events = []
-    monkeypatch.setattr(live.engine(), "record", events.append)
+    monkeypatch.setattr(runtime.engine(), "record", events.append)
     described = {"X-Forwarded-Uri": "/page/", "X-Forwarded-Method": "GET", "X-Forwarded-For": "203.0.113.7"}
     for _ in range(2):
         receipt = client.get("/check/django/", headers=described)["X-RateLimit-Receipt"]
         client.get("/page/", headers={"X-RateLimit-Receipt": receipt, "X-Forwarded-For": "203.0.113.7"})
-    assert [event.charges["p"].outcome for event in events] == ["allowed", "limited"]
+    assert [event.checks["p"].outcome for event in events] == ["allowed", "limited"]
     assert events[1].path == "/page/"

@@ -14,7 +14,7 @@ from ratelimit_app.core.counting import RATE, Counter, Line
 from ratelimit_app.core.duration import DAY
 from ratelimit_app.core.policy import Limit
 from ratelimit_app.store.base import HIT, UNANSWERED, Call
-from ratelimit_app.store.opening import open_store
+from ratelimit_app.store.factory import open_store
 
 NOON = 1_800_014_400_000
 PLENTY = 10**9

@@ -9,7 +9,7 @@ from redis import RedisError
 
 from ratelimit_app import limiter, testing
 from ratelimit_app.core.counting import UNREAD, Line
-from ratelimit_app.policies.counters import build_rule
+from ratelimit_app.policies.counters import build_effective
 from ratelimit_app.policies.files import parse_document
 from ratelimit_app.store.base import ADMITTED, HIT, HOLD, MUST_WAIT, PEEK, REFUSED, Call
 from ratelimit_app.store.memory import MemoryStore
@@ -73,7 +73,7 @@ def test_a_shared_limit_is_exact_across_slots_and_the_refused_pay_nothing(cluste
 
 
 def test_calls_that_span_slots_decide_as_one_script_would(cluster, caller):
-    rules = [build_rule(policy, policy.limits) for policy in parse_document(POLICIES).policies]
+    rules = [build_effective(policy, policy.limits) for policy in parse_document(POLICIES).policies]
     dice, now, memory, verdicts = random.Random(7), NOON, MemoryStore(), set()
 
     def outcome(store, operation, chosen, number):

@@ -9,7 +9,7 @@ from ratelimit_app import limiter, process
 from ratelimit_app.analytics.aggregation import aggregate
 from ratelimit_app.analytics.recorder import send_recorded
 from ratelimit_app.models import Policy
-from ratelimit_app.operations.doctor.deployment import examine
+from ratelimit_app.support.doctor.deployment import examine
 from tests.faults.calls import PATIENT, cache
 from tests.faults.relay import Relay
 

@@ -8,9 +8,9 @@ from redis.exceptions import NoPermissionError
 
 from ratelimit_app import limiter, process, testing
 from ratelimit_app.analytics.aggregation import aggregate
-from ratelimit_app.enforcement import live
+from ratelimit_app.engine import runtime
 from ratelimit_app.models import QuotaCheckpoint
-from ratelimit_app.operations.doctor.deployment import examine
+from ratelimit_app.support.doctor.deployment import examine
 from tests.faults.calls import PATIENT, cache
 from tests.faults.replicated import Cluster
 
@@ -47,9 +47,9 @@ def use_everything(client, servers):
         denied = {entry["object"] for server in servers for entry in server.client.acl_log()}
         assert not {name for name in denied if not name.startswith(("config", "client"))}
         with pytest.raises(NoPermissionError):
-            live.engine().store.redis.get("session")
+            runtime.engine().store.redis.get("session")
         with pytest.raises(NoPermissionError):
-            live.engine().store.redis.flushall()
+            runtime.engine().store.redis.flushall()
 
 
 def test_on_one_redis(client, redis, settings, configure):

@@ -6,7 +6,7 @@ import pytest
 from django.core.exceptions import ImproperlyConfigured
 
 from ratelimit_app.conf import Conf
-from ratelimit_app.store.opening import check_store, open_store
+from ratelimit_app.store.factory import check_store, open_store
 from tests.faults.calls import answered, cache, call_for, daily, opened, used
 from tests.servers import Redis, free_port, program
 

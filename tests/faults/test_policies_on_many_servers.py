@@ -4,11 +4,11 @@ import pytest
 from django.http import HttpResponse
 from django.urls import resolve
 
-from ratelimit_app.enforcement import live
-from ratelimit_app.enforcement.http import close, match
-from ratelimit_app.enforcement.pipeline import decide
-from ratelimit_app.enforcement.steps import run
+from ratelimit_app.engine import runtime
+from ratelimit_app.engine.pipeline import decide
+from ratelimit_app.engine.steps import run
 from ratelimit_app.overload import status
+from ratelimit_app.web.requests import close, match
 from tests.enforcement.scene import scene  # noqa: F401
 from tests.faults.calls import PATIENT
 from tests.faults.replicated import Cluster, Sentinels, is_up
@@ -40,11 +40,9 @@ def begin(rf):
     def begin(who):
         request = rf.get("/status/200/", REMOTE_ADDR=f"203.0.113.{who}")
         request.resolver_match = resolve(request.path)
-        run(decide(ticket := match(request)))
-        assert all(
-            line.store is ticket.engine.store for each in ticket.charges.values() for line in each.lines
-        )
-        return ticket
+        run(decide(state := match(request)))
+        assert all(line.store is state.engine.store for each in state.checks.values() for line in each.lines)
+        return state
 
     return begin
 
@@ -52,8 +50,8 @@ def begin(rf):
 @pytest.fixture
 def ask(begin):
     def ask(who, answer=200):
-        close(ticket := begin(who), HttpResponse(status=answer))
-        return ticket.refusal.status if ticket.refusal else answer
+        close(state := begin(who), HttpResponse(status=answer))
+        return state.refusal.status if state.refusal else answer
 
     return ask
 
@@ -78,8 +76,8 @@ def test_a_queue_spaces_requests_and_charges_the_other_limit_once(stage, begin, 
 def test_a_breaker_opens_and_closes_and_its_refusals_cost_nothing(stage, ask):
     stage.policy(f"{EACH}, limits: [{{rate: 2/hour}}], breaker: {{min_requests: 4}}")
     assert [ask(who, 500) for who in range(5)] == [500] * 4 + [503]
-    live.engine().tidy()
-    assert eventually(lambda: [each.state for each in status.breakers(live.engine())]) == ["open"]
+    runtime.engine().tidy()
+    assert eventually(lambda: [each.state for each in status.breakers(runtime.engine())]) == ["open"]
     assert [ask(9) for _ in range(3)] == [503] * 3
     stage.advance(30)
     assert [ask(8), ask(9), ask(9), ask(9)] == [200, 200, 200, 429]
@@ -97,5 +95,5 @@ def test_a_leased_global_limit_is_exact_beside_limits_that_refuse(stage, ask):
     stage.policy(f"{ALL}, limits: [{{rate: 300/hour, lease: true}}]", f"{EACH}, limits: [{{rate: 5/hour}}]")
     assert [ask(who) for who in range(30) for _ in range(7)].count(200) == 150
     stage.advance(1)
-    live.engine().tidy()
+    runtime.engine().tidy()
     assert [ask(who) for who in range(30, 70) for _ in range(5)].count(200) == 150

@@ -2,8 +2,8 @@ import pytest
 from django.http import HttpResponse
 
 from ratelimit_app import clients, process
-from ratelimit_app.enforcement import live
-from ratelimit_app.policies.readings import readings
+from ratelimit_app.engine import runtime
+from ratelimit_app.gateway.path_variants import readings
 
 pytestmark = pytest.mark.urls("tests.gateway.urls")
 
@@ -202,9 +202,9 @@ def test_a_denied_view_that_answers_200_still_refuses(ask, scene, configure):
 def test_a_request_is_charged_and_recorded_once(ask, forward, scene, store, monkeypatch, path):
     scene.policy("paths: [/*], key: [ip], limits: [{rate: 5/min}]")
     events = []
-    monkeypatch.setattr(live.engine(), "record", events.append)
+    monkeypatch.setattr(runtime.engine(), "record", events.append)
     assert [remaining(forward(path, ask(path, DJANGO)[RECEIPT])) for _ in range(2)] == [4, 3]
-    assert [list(event.charges) for event in events] == [["p"], ["p"]]
+    assert [list(event.checks) for event in events] == [["p"], ["p"]]
 
 
 @pytest.mark.parametrize("row", ["rate: 5/min", "rate: 5/min, burst: 5, lease: true", "rate: 5/month"])

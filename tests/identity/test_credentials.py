@@ -9,7 +9,7 @@ from rest_framework.authtoken.models import Token
 from rest_framework_simplejwt.tokens import AccessToken
 
 from ratelimit_app import clients, limiter, process
-from ratelimit_app.enforcement import live
+from ratelimit_app.engine import runtime
 from ratelimit_app.models import ApiKey
 from tests.identity.conftest import tier, used
 
@@ -176,8 +176,8 @@ def test_keys_sign_in_while_limiting_is_off(enforce, configure, client, ann):
 
 def test_a_key_signs_in_before_this_process_has_heard_of_it(enforce, client, ann, monkeypatch):
     enforce()
-    live.engine()
-    monkeypatch.setattr(live.running().watcher, "_forget", lambda changed: None)
+    runtime.engine()
+    monkeypatch.setattr(runtime.running().watcher, "_forget", lambda changed: None)
     key = clients.create_api_key("CI", user=ann)[1]
     assert client.get("/api/key/", headers={"X-API-Key": key}).status_code == 200
 

@@ -4,9 +4,9 @@ import requests
 from django.db import connection
 
 from ratelimit_app import clients
-from ratelimit_app.enforcement import live
-from ratelimit_app.identity import directory
-from ratelimit_app.identity.membership import Networks
+from ratelimit_app.engine import runtime
+from ratelimit_app.identity import cache as directory
+from ratelimit_app.identity.networks import Networks
 from ratelimit_app.identity.profiles import Profile
 from ratelimit_app.models import AccessRule, ApiKey, Override, TierAssignment
 from tests.identity.conftest import document, limit, tier
@@ -61,7 +61,7 @@ def test_a_process_remembers_a_bounded_number_of_clients(enforce, client, monkey
     enforce()
     keys = [clients.create_api_key("CI", tier="pro")[1] for _ in range(12)]
     assert {tier(client.get("/plain/", headers={"X-API-Key": key})) for key in keys * 2} == {"pro"}
-    assert len(live.engine().directory._profiles) == 5
+    assert len(runtime.engine().directory._profiles) == 5
 
 
 def test_10_000_networks_are_enforced_without_sql(enforce, client, django_assert_num_queries):

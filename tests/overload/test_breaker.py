@@ -2,11 +2,11 @@ import pytest
 from django.http import HttpResponse
 from django.urls import resolve
 
-from ratelimit_app.enforcement import live
-from ratelimit_app.enforcement.http import close, match
-from ratelimit_app.enforcement.pipeline import decide
-from ratelimit_app.enforcement.steps import run
+from ratelimit_app.engine import runtime
+from ratelimit_app.engine.pipeline import decide
+from ratelimit_app.engine.steps import run
 from ratelimit_app.overload import status
+from ratelimit_app.web.requests import close, match
 
 ENDPOINT = "status/<int:code>/"
 
@@ -28,8 +28,8 @@ def begin(rf):
     def begin(who):
         request = rf.get("/status/200/", REMOTE_ADDR=f"203.0.113.{who}")
         request.resolver_match = resolve(request.path)
-        run(decide(ticket := match(request)))
-        return None if ticket.refusal else lambda code: close(ticket, HttpResponse(status=code))
+        run(decide(state := match(request)))
+        return None if state.refusal else lambda code: close(state, HttpResponse(status=code))
 
     return begin
 
@@ -39,7 +39,7 @@ def trip(ask):
 
 
 def states():
-    return [(each.endpoint, each.state) for each in status.breakers(live.engine())]
+    return [(each.endpoint, each.state) for each in status.breakers(runtime.engine())]
 
 
 def test_failures_open_it_for_that_endpoint_only(guard, ask, client, clock):
@@ -176,4 +176,4 @@ def test_in_shadow_mode_it_opens_but_refuses_nothing(guard, ask):
     guard(more="mode: shadow")
     trip(ask)
     assert ask(200, 99).status_code == 200
-    assert [(each.state, each.shadow) for each in status.breakers(live.engine())] == [("open", True)]
+    assert [(each.state, each.shadow) for each in status.breakers(runtime.engine())] == [("open", True)]

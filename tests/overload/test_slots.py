@@ -5,8 +5,9 @@ import pickle
 import pytest
 
 from ratelimit_app import limiter
-from ratelimit_app.enforcement import direct, live
-from ratelimit_app.enforcement.steps import Sleep
+from ratelimit_app.engine import runtime
+from ratelimit_app.engine.steps import Sleep
+from ratelimit_app.limiter import operations
 from scripts.processes import eventually
 
 
@@ -24,15 +25,15 @@ def is_free():
 
 def queue_up():
     """Start a hit that must wait, and give a function that runs it until it sleeps again or is decided."""
-    ticket, charge = direct.prepare("api", None, None, None)
-    steps = direct.hit(ticket, charge, keep_slots=True)
+    state, charge = operations.prepare("api", None, None, None)
+    steps = operations.hit(state, charge, keep_slots=True)
 
     def resume():
         for step in steps:
             if isinstance(step, Sleep):
                 return "waiting"
             step.run()
-        return "refused" if ticket.refusal else "admitted"
+        return "refused" if state.refusal else "admitted"
 
     assert resume() == "waiting"
     return resume
@@ -66,9 +67,9 @@ def test_a_slot_lasts_30_seconds_after_its_last_renewal(slots, clock):
     slots()
     with limiter.slot("api"):
         clock.advance(20)
-        live.engine().renew_slots()
-        live.engine().tidy()
-        eventually(lambda: not live.engine().unsent)
+        runtime.engine().renew_slots()
+        runtime.engine().tidy()
+        eventually(lambda: not runtime.engine().unsent)
         clock.advance(29)
         assert not is_free()
         clock.advance(1)
@@ -161,5 +162,5 @@ def test_a_cancelled_task_leaves_neither_a_slot_nor_a_place_in_the_queue(slots, 
         await asyncio.wait(tasks)
 
     asyncio.run(cancel_two())
-    live.engine().tidy()
+    runtime.engine().tidy()
     assert limiter.hit("api").allowed

@@ -4,7 +4,7 @@ import pytest
 from django.core.handlers.wsgi import WSGIHandler
 
 from ratelimit_app import limiter, testing
-from ratelimit_app.enforcement import live
+from ratelimit_app.engine import runtime
 from ratelimit_app.overload import sleepers
 from ratelimit_app.store.base import ADMITTED, HIT, Call
 
@@ -60,7 +60,7 @@ def test_a_seat_is_given_up_after_the_sleep(enforce, clock, configure, client):
 )
 def test_one_process_gets_so_many_seats_and_lost_ones_lapse(store, monkeypatch, processes, threads, expected):
     monkeypatch.setattr(sleepers, "_server", lambda request: sleepers.Server(processes, threads))
-    engine = live.running().engine
+    engine = runtime.running().engine
 
     def seated(now):
         calls = [
@@ -77,7 +77,7 @@ def test_a_script_needs_no_seat(enforce, clock, configure):
     configure(MAX_SLEEPERS=0)
     enforce(QUEUE)
     assert [limiter.hit("api").waited for _ in range(3)] == [0, 1, 2]
-    assert sleepers.seats(live.engine().conf, live.engine().store, None) == []
+    assert sleepers.seats(runtime.engine().conf, runtime.engine().store, None) == []
 
 
 @pytest.mark.django_db

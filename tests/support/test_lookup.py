@@ -9,7 +9,7 @@ from rest_framework.authtoken.models import Token
 
 from ratelimit_app import clients, limiter, process
 from ratelimit_app.analytics.privacy import stored_names
-from ratelimit_app.enforcement import live
+from ratelimit_app.engine import runtime
 from ratelimit_app.models import AccessRule, Override, ThrottleLog
 from tests.enforcement.scene import statuses
 from tests.servers import Redis
@@ -46,7 +46,7 @@ def test_looking_writes_nothing_records_nothing_and_scans_nothing(redis_store, s
     scene.policy(BANNING)
     statuses(as_alice, "/plain/", 1)
     events = []
-    live.engine().record = events.append
+    runtime.engine().record = events.append
     redis = redis_store.client
     before = {key: redis.dump(key) for key in redis.keys("*}:p:*")}
     redis.config_resetstat()

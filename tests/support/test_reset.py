@@ -4,9 +4,9 @@ from django.core.management import CommandError
 from django.test import Client
 
 from ratelimit_app import clients, limiter
-from ratelimit_app.analytics.quotas import keep_quotas
-from ratelimit_app.enforcement import live
+from ratelimit_app.engine import runtime
 from ratelimit_app.models import QuotaCheckpoint
+from ratelimit_app.quotas.checkpoints import keep_quotas
 from tests.enforcement.scene import statuses
 from tests.faults.replicated import Cluster
 from tests.servers import Redis, Site, eventually
@@ -41,7 +41,7 @@ def answers(visitors):
 def test_resets_what_is_named_and_no_more(redis_store, scene, arguments, expected):
     scene.policy(ONE, OTHER)
     visitors = used_up("10.0.0.1", "10.0.0.2")
-    redis_store.client.set(bystander := f"{live.engine().store.prefix}{{ip:10.0.0.1}}:p:slots", 1)
+    redis_store.client.set(bystander := f"{runtime.engine().store.prefix}{{ip:10.0.0.1}}:p:slots", 1)
     redis_store.client.config_resetstat()
     command("reset", *arguments)
     assert ("cmdstat_scan" in redis_store.client.info("commandstats")) == ("--ip" not in arguments)
@@ -88,11 +88,11 @@ def test_counters_of_other_tiers_and_past_overrides_go_too(redis_store, scene, a
 def test_a_quota_is_not_restored_after_a_reset(redis_store, scene, as_alice, arguments):
     scene.policy("paths: [/plain/], limits: [1/month]")
     as_alice.get("/plain/")
-    keep_quotas(live.engine().store)
+    keep_quotas(runtime.engine().store)
     assert QuotaCheckpoint.objects.exists()
     command("reset", *arguments)
     redis_store.client.flushall()
-    keep_quotas(live.engine().store)
+    keep_quotas(runtime.engine().store)
     assert as_alice.get("/plain/").status_code == 200
 
 
@@ -139,7 +139,7 @@ def test_a_reset_says_when_it_stops_at_its_cap_of_counters(scene, admin_client, 
     scene.policy("paths: [/plain/], key: [ip, method], limits: [1/min]")
     command("reset", "--ip", "10.0.0.1")
     assert capsys.readouterr().err == ""
-    monkeypatch.setattr("ratelimit_app.operations.support.counter_keys.MOST_KEYS", 2)
+    monkeypatch.setattr("ratelimit_app.support.counter_keys.MOST_KEYS", 2)
     command("reset", "--ip", "10.0.0.1")
     assert "In p, stopped at the first" in capsys.readouterr().err
     page = admin_client.post(LOOKUP, {"client": "10.0.0.1", "action": "reset_all"}, follow=True)

@@ -18,7 +18,7 @@ from ratelimit_app.admin.page import render_page
 from ratelimit_app.conf import get_conf
 from ratelimit_app.core.subject import API_KEY, ORGANIZATION, USER, split_subject
 from ratelimit_app.identity import names
-from ratelimit_app.models import ApiKey, offered
+from ratelimit_app.models import ApiKey, known_names
 from ratelimit_app.models.changes import database
 
 
@@ -39,7 +39,7 @@ class ApiKeyForm(ModelForm):
         super().__init__(*args, **kwargs)
         if isinstance(tier := self.fields.get("tier"), forms.ChoiceField):
             blank = gettext("As its owner or organization")
-            tier.choices = name_choices(offered.tiers(), self.instance.tier, blank)
+            tier.choices = name_choices(known_names.tiers(), self.instance.tier, blank)
 
     def clean_owner(self) -> str:
         if not (text := self.cleaned_data["owner"]):

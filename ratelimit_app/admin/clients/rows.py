@@ -10,7 +10,7 @@ from django.utils.translation import gettext_lazy as _
 
 from ratelimit_app.admin.clients.fields import KINDS, ClientField, name_choices
 from ratelimit_app.admin.clients.listing import ClientsAdmin, ExpiryFilter
-from ratelimit_app.models import AccessRule, Override, TierAssignment, offered
+from ratelimit_app.models import AccessRule, Override, TierAssignment, known_names
 from ratelimit_app.models.clients import ClientRow
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ class RowForm(ModelForm):
         fields: dict[str, Any] = self.fields
         if "subject" in fields:
             fields["subject"].current = self.instance.subject
-        for name, known in ("tier", offered.tiers), ("policy", offered.policies):
+        for name, known in ("tier", known_names.tiers), ("policy", known_names.policies):
             if name in fields:
                 fields[name].choices = name_choices(known(), getattr(self.instance, name), "---------")
 

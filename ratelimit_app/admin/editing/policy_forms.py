@@ -9,8 +9,8 @@ from ratelimit_app.admin.editing.fields import ListField, Part, PartsInput, Word
 from ratelimit_app.admin.editing.recorded import RecordedForm, RowForm
 from ratelimit_app.conf import get_conf
 from ratelimit_app.core import policy as values
-from ratelimit_app.core.plain import to_mapping
 from ratelimit_app.core.readers import METHODS
+from ratelimit_app.core.serialization import to_mapping
 from ratelimit_app.core.validation import DEFAULT_FLOOR, InvalidPolicy, parse_limit
 from ratelimit_app.models import Limit, Policy, Region, Tier
 from ratelimit_app.models.changes import database

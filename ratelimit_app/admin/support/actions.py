@@ -12,11 +12,11 @@ from ratelimit_app.core.subject import API_KEY, APPLICATION, NETWORK, ORGANIZATI
 from ratelimit_app.identity.names import describe, find
 from ratelimit_app.models import Override
 from ratelimit_app.models.clients import now
-from ratelimit_app.operations.support import resetting
-from ratelimit_app.operations.support.counter_keys import counter_keys, key_of
-from ratelimit_app.operations.support.enquiry import CannotHelp, Enquiry
-from ratelimit_app.operations.support.stand_in import StandIn
-from ratelimit_app.operations.support.usage import label_of
+from ratelimit_app.support import resetting
+from ratelimit_app.support.counter_keys import counter_keys, key_of
+from ratelimit_app.support.enquiry import CannotHelp, Enquiry
+from ratelimit_app.support.stand_in import StandIn
+from ratelimit_app.support.usage import label_of
 
 _KEYWORDS = {USER: "user", ORGANIZATION: "organization", API_KEY: "api_key", APPLICATION: "application"}
 

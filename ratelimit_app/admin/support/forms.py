@@ -11,8 +11,8 @@ from ratelimit_app.core.rate import parse_rate
 from ratelimit_app.core.subject import ADDRESS
 from ratelimit_app.identity.names import UnknownClient, describe
 from ratelimit_app.models.clients import KEY_SHAPE
-from ratelimit_app.operations.support.enquiry import Enquiry, find_client, read_address
-from ratelimit_app.operations.support.explaining import LONGEST_URL
+from ratelimit_app.support.enquiry import Enquiry, find_client, read_address
+from ratelimit_app.support.explaining import LONGEST_URL
 
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS")
 _HOURS = {1: _("1 hour"), 24: _("1 day"), 7 * 24: _("1 week"), 30 * 24: _("30 days")}

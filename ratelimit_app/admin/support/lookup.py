@@ -14,9 +14,9 @@ from ratelimit_app.admin.support.forms import BlockForm, EnquiryForm, OverrideFo
 from ratelimit_app.admin.support.page import SupportPage
 from ratelimit_app.identity.names import describe
 from ratelimit_app.models import AccessRule, ClientLookup
-from ratelimit_app.operations.support.enquiry import CannotHelp, Enquiry, working_engine
-from ratelimit_app.operations.support.lookup import Findings, look_up
-from ratelimit_app.operations.support.stand_in import StandIn
+from ratelimit_app.support.enquiry import CannotHelp, Enquiry, working_engine
+from ratelimit_app.support.lookup import Findings, look_up
+from ratelimit_app.support.stand_in import StandIn
 
 
 @admin.register(ClientLookup)

@@ -6,7 +6,7 @@ from django.http import HttpRequest, HttpResponse
 
 from ratelimit_app.admin.client_links import page_url
 from ratelimit_app.admin.page import PageAdmin
-from ratelimit_app.operations.support.enquiry import CannotHelp
+from ratelimit_app.support.enquiry import CannotHelp
 
 
 class SupportPage(PageAdmin):

@@ -8,8 +8,8 @@ from django.http import HttpRequest
 from ratelimit_app.admin.support.forms import RequestForm, as_fields, as_typed
 from ratelimit_app.admin.support.page import SupportPage
 from ratelimit_app.models import RequestTester
-from ratelimit_app.operations.support.enquiry import working_engine
-from ratelimit_app.operations.support.explaining import explain
+from ratelimit_app.support.enquiry import working_engine
+from ratelimit_app.support.explaining import explain
 
 
 @admin.register(RequestTester)

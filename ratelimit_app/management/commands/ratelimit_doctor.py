@@ -3,8 +3,8 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
-from ratelimit_app.operations.doctor.deployment import examine
-from ratelimit_app.operations.doctor.findings import Level
+from ratelimit_app.support.doctor.deployment import examine
+from ratelimit_app.support.doctor.findings import Level
 
 
 class Command(BaseCommand):

@@ -5,10 +5,10 @@ from django.core.management.base import CommandParser
 from ratelimit_app.identity.names import describe
 from ratelimit_app.management.client_options import OUT_OF_REACH, ClientCommand, enquiry_of
 from ratelimit_app.management.errors import plain_errors
-from ratelimit_app.operations.support.enquiry import working_engine
-from ratelimit_app.operations.support.explaining import Explanation, explain
-from ratelimit_app.operations.support.usage import Usage
 from ratelimit_app.policies.wording import describe_extras
+from ratelimit_app.support.enquiry import working_engine
+from ratelimit_app.support.explaining import Explanation, explain
+from ratelimit_app.support.usage import Usage
 
 
 class Command(ClientCommand):

@@ -5,14 +5,14 @@ from django.core.management.base import CommandError, CommandParser
 from tqdm import tqdm
 
 from ratelimit_app.core.readers import suggestion
-from ratelimit_app.enforcement.engine import Engine
+from ratelimit_app.engine.engine import Engine
 from ratelimit_app.management.client_options import OUT_OF_REACH, ClientCommand, enquiry_of
 from ratelimit_app.management.errors import plain_errors
-from ratelimit_app.operations.support.enquiry import Enquiry, working_engine
-from ratelimit_app.operations.support.lookup import api_keys
-from ratelimit_app.operations.support.resetting import reset_client, reset_everyone
-from ratelimit_app.operations.support.stand_in import StandIn
 from ratelimit_app.policies.wording import describe_key
+from ratelimit_app.support.enquiry import Enquiry, working_engine
+from ratelimit_app.support.lookup import api_keys
+from ratelimit_app.support.resetting import reset_client, reset_everyone
+from ratelimit_app.support.stand_in import StandIn
 
 # The limits of decorators and drop-in throttles are not stored. The log shows them under names with a dot.
 _NAMED_BY_CODE = re.compile(r"[\w-]+\.[\w.-]+", re.ASCII)

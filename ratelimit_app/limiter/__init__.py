@@ -1,0 +1,99 @@
+"""Stored policies for your own code. Each function has an async twin, whose name starts with `a`.
+
+`key` says who is counted: any value, a user, or a request. `cost` defaults to the policy's own.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from ratelimit_app.core.counting import PolicyCheck
+from ratelimit_app.core.decision import Decision
+from ratelimit_app.engine.checks import checked_cost
+from ratelimit_app.engine.runtime import UnknownPolicy
+from ratelimit_app.engine.state import RequestState
+from ratelimit_app.engine.steps import Steps, arun, off_loop, run
+from ratelimit_app.engine.verdicts import decision_of
+from ratelimit_app.identity.keys import SKIP
+from ratelimit_app.limiter import operations
+from ratelimit_app.limiter.slots import Refused, slot
+
+__all__ = [
+    "SKIP",
+    "Decision",
+    "Refused",
+    "UnknownPolicy",
+    "ahit",
+    "apeek",
+    "arefund",
+    "areset",
+    "asettle",
+    "hit",
+    "peek",
+    "refund",
+    "reset",
+    "settle",
+    "slot",
+]
+
+_Operation = Callable[[RequestState, PolicyCheck], Steps]
+
+
+def hit(policy: str, key: Any = None, cost: int | None = None, tier: str | None = None) -> Decision:
+    """Charge the cost if it fits every limit. Sleeps if the policy holds requests for their turn."""
+    return _perform(operations.hit, policy, key, cost, tier)
+
+
+def peek(policy: str, key: Any = None, cost: int | None = None, tier: str | None = None) -> Decision:
+    """Say whether the cost would fit, and charge nothing."""
+    return _perform(operations.peek, policy, key, cost, tier)
+
+
+def refund(policy: str, key: Any = None, cost: int | None = None, tier: str | None = None) -> Decision:
+    """Give back the units that were charged last."""
+    return _perform(operations.refund, policy, key, cost, tier)
+
+
+def reset(policy: str, key: Any = None, tier: str | None = None) -> Decision:
+    """Forget a key's usage, and lift its ban."""
+    return _perform(operations.reset, policy, key, None, tier)
+
+
+def settle(request: Any, policy: str, cost: int) -> None:
+    """Replace what the request was charged with its true cost. Never refuses, and may go into debt."""
+    if charged := operations.charged(request, policy):
+        run(operations.settle(*charged, checked_cost(cost)))
+
+
+async def ahit(policy: str, key: Any = None, cost: int | None = None, tier: str | None = None) -> Decision:
+    return await _aperform(operations.hit, policy, key, cost, tier)
+
+
+async def apeek(policy: str, key: Any = None, cost: int | None = None, tier: str | None = None) -> Decision:
+    return await _aperform(operations.peek, policy, key, cost, tier)
+
+
+async def arefund(policy: str, key: Any = None, cost: int | None = None, tier: str | None = None) -> Decision:
+    return await _aperform(operations.refund, policy, key, cost, tier)
+
+
+async def areset(policy: str, key: Any = None, tier: str | None = None) -> Decision:
+    return await _aperform(operations.reset, policy, key, None, tier)
+
+
+async def asettle(request: Any, policy: str, cost: int) -> None:
+    if charged := await off_loop(operations.charged, request, policy):
+        await arun(operations.settle(*charged, checked_cost(cost)))
+
+
+def _perform(operation: _Operation, *arguments: Any) -> Decision:
+    if not (prepared := operations.prepare(*arguments)):
+        return Decision(True)
+    run(operation(*prepared))
+    return decision_of(prepared[0])
+
+
+async def _aperform(operation: _Operation, *arguments: Any) -> Decision:
+    if not (prepared := await off_loop(operations.prepare, *arguments)):
+        return Decision(True)
+    await arun(operation(*prepared))
+    return decision_of(prepared[0])

@@ -1,0 +1,78 @@
+"""A policy's concurrency slots, held for the length of a block of code."""
+
+from typing import Any
+
+from ratelimit_app.core.counting import SLOTS
+from ratelimit_app.core.decision import Decision
+from ratelimit_app.engine.refunds import adjust
+from ratelimit_app.engine.steps import Steps, arun, off_loop, run
+from ratelimit_app.engine.verdicts import decision_of
+from ratelimit_app.limiter import operations
+from ratelimit_app.web.requests import abandon
+from ratelimit_app.web.responses import body_of
+
+
+class Refused(Exception):
+    """A policy did not let the work start. `decision.retry_after` says when it might."""
+
+    decision: Decision
+
+
+class slot:  # noqa: N801  # it reads as a function, like contextlib.suppress
+    """For `with` or `async with`. Charges as `hit` does, and gives the Decision or raises Refused."""
+
+    def __init__(
+        self,
+        policy: str,
+        key: Any = None,
+        cost: int | None = None,
+        tier: str | None = None,
+        *,
+        wait: bool = True,
+    ) -> None:
+        self._policy, self._arguments, self._wait = policy, (key, cost, tier), wait
+        # One for each block that is open. They are alike, so it does not matter which one a block frees.
+        self._held: list[operations.Prepared | None] = []
+
+    def __enter__(self) -> Decision:
+        prepared = operations.prepare(self._policy, *self._arguments)
+        run(self._take(prepared))
+        return self._admit(prepared)
+
+    def __exit__(self, *exception: object) -> None:
+        run(self._free())
+
+    async def __aenter__(self) -> Decision:
+        prepared = await off_loop(operations.prepare, self._policy, *self._arguments)
+        try:
+            await arun(self._take(prepared))
+        except BaseException:
+            if prepared:
+                abandon(prepared[0])
+            raise
+        return self._admit(prepared)
+
+    async def __aexit__(self, *exception: object) -> None:
+        await arun(self._free())
+
+    def _take(self, prepared: operations.Prepared | None) -> Steps:
+        if prepared:
+            if not self._wait:
+                prepared[0].longest_wait = 0
+            yield from operations.hit(*prepared, keep_slots=True)
+
+    def _admit(self, prepared: operations.Prepared | None) -> Decision:
+        decision = decision_of(prepared[0]) if prepared else Decision(True)
+        if not decision.allowed:
+            refused = Refused(f"The policy {self._policy!r} refused this. {body_of(decision)[0]['detail']}")
+            refused.decision = decision
+            raise refused
+        self._held.append(prepared)
+        return decision
+
+    def _free(self) -> Steps:
+        if prepared := self._held.pop():
+            state, charge = prepared
+            state.timeout = state.engine.conf.store_timeout
+            slots = [line for line in charge.lines if line.counter.kind is SLOTS and line.taken]
+            yield from adjust(state, [(line, -1) for line in slots])

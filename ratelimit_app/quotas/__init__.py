@@ -1,0 +1,1 @@
+"""Limits of a day or longer, which the database keeps safe from a loss of Redis."""

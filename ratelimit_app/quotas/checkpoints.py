@@ -1,0 +1,123 @@
+"""Checkpoints of fixed windows of a day or longer, so that a paid quota outlives Redis."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Iterator
+from importlib.resources import files
+
+from django.db import router, transaction
+from django.db.models import QuerySet
+from redis import Redis, RedisError
+
+from ratelimit_app import process
+from ratelimit_app.core.clock import process_clock
+from ratelimit_app.core.duration import DAY, parse_duration
+from ratelimit_app.models.quotas import QuotaCheckpoint
+from ratelimit_app.store.base import Store
+from ratelimit_app.store.redis import SharedStore
+
+_SCRIPT = (files(__package__) / "checkpoint.lua").read_text("utf-8")
+_FIXED_WINDOW = re.compile(rb"\}:([^:}]+):f(\d+(?:ms|mo|[smhdw]))\Z")
+_BATCH = 500
+
+
+def keep_quotas(store: Store) -> None:
+    """Restore what Redis has lost, and save what it holds now. Safe to run twice at once, or to interrupt.
+
+    A shard that fails does not keep the others from their turn; its RedisError is raised afterwards.
+    """
+    if not isinstance(store, SharedStore):
+        return
+    fault = None
+    for address, shard in store.shards().items():
+        try:
+            never_evicted = shard.info("stats").get("evicted_keys") == 0
+            for batch in _saved(store, address):
+                _reconcile(shard, batch, never_evicted)
+            for batch in _unsaved(store, shard):
+                _reconcile(shard, batch, never_evicted)
+        except RedisError as error:
+            fault = error
+    if fault:
+        raise fault
+
+
+def forget_quotas(store: Store, keys: Iterable[str] | None = None, *, policy: str | None = None) -> None:
+    """Drop the checkpoints of these keys, of a policy, or all, so that a reset outlives Redis too."""
+    rows = _rows().filter(prefix=store.prefix)
+    if policy is not None:
+        rows = rows.filter(policy=policy)
+    if keys is not None:
+        rows = rows.filter(pk__in=[_digest(key.encode()) for key in keys if _quota_policy(key.encode())])
+    rows.delete()
+
+
+def _rows() -> QuerySet[QuotaCheckpoint]:
+    # A replica may lag, and would then restore less than was saved.
+    return QuotaCheckpoint.objects.using(router.db_for_write(QuotaCheckpoint)).order_by("pk")
+
+
+def _digest(key: bytes) -> str:
+    return hashlib.sha256(key).hexdigest()
+
+
+def _quota_policy(key: bytes) -> str | None:
+    """The policy's name, if the key is a quota's."""
+    found = _FIXED_WINDOW.search(key)
+    if found and (found[2] == b"1mo" or parse_duration(found[2].decode()) >= DAY):
+        return found[1].decode()
+    return None
+
+
+def _saved(store: SharedStore, address: str) -> Iterator[list[QuotaCheckpoint]]:
+    last = ""
+    while rows := list(_rows().filter(prefix=store.prefix, pk__gt=last)[:_BATCH]):
+        last = rows[-1].pk
+        yield [row for row in rows if store.shard_of(bytes(row.key).decode()) == address]
+
+
+def _unsaved(store: SharedStore, shard: Redis) -> Iterator[list[QuotaCheckpoint]]:
+    for keys in store.scan(shard, "{*}:*:f[0-9]*"):
+        found = [
+            QuotaCheckpoint(_digest(key), key, store.prefix, policy, ends=0, used=0, serial=0)
+            for key in set(keys)
+            if (policy := _quota_policy(key))
+        ]
+        saved = set(_rows().filter(pk__in=[row.pk for row in found]).values_list("pk", flat=True))
+        yield [row for row in found if row.pk not in saved]
+
+
+def _reconcile(shard: Redis, rows: list[QuotaCheckpoint], never_evicted: bool) -> None:
+    if not rows:
+        return
+    now = "" if process_clock.frozen is None else process_clock.frozen
+    script, pipeline = shard.register_script(_SCRIPT), shard.pipeline(transaction=False)
+    for row in rows:
+        key, prefix = bytes(row.key), row.prefix.encode()
+        witness = prefix + b"kept:" + key.removeprefix(prefix)
+        script([key, witness], [now, row.ends, row.used, row.serial, int(never_evicted)], pipeline)
+
+    changed, over = [], []
+    for row, reply in zip(rows, pipeline.execute(raise_on_error=False), strict=True):
+        if isinstance(reply, RedisError):
+            # Most often its slot is moving to another shard. The next run comes back to it.
+            process.report("quotas", "A quota's checkpoint is put off: %s", reply)
+        elif not reply[0]:
+            over.append(row)
+        elif reply[2] != row.serial:
+            row.ends, row.used, row.serial = reply
+            changed.append(row)
+    _save(changed, over)
+
+
+def _save(changed: list[QuotaCheckpoint], over: list[QuotaCheckpoint]) -> None:
+    """Never in place of a later checkpoint, which another job may have saved meanwhile."""
+    if not (changed or over):
+        return
+    with transaction.atomic(_rows().db):
+        ours = _rows().select_for_update().filter(pk__in=[row.pk for row in changed + over])
+        serials = dict(ours.values_list("pk", "serial"))
+        changed = [row for row in changed if serials.get(row.pk, 0) < row.serial]
+        over = [row for row in over if serials.get(row.pk) == row.serial]
+        _rows().filter(pk__in=[row.pk for row in changed + over]).delete()
+        _rows().bulk_create(sorted(changed, key=lambda row: row.pk), ignore_conflicts=True)

@@ -1,0 +1,164 @@
+"""The names that a client's counters can have, worked out so that Redis need not be searched."""
+
+from copy import copy
+from dataclasses import replace
+from http import HTTPMethod
+from itertools import islice, product
+from typing import NamedTuple
+
+from django.utils.translation import gettext as _
+
+from ratelimit_app.analytics.privacy import is_hashed
+from ratelimit_app.core.policy import IDENTITY_PARTS, Policy
+from ratelimit_app.core.subject import split_subject, subject
+from ratelimit_app.identity.caller import Caller
+from ratelimit_app.identity.keys import endpoint_subject, hashed_subject, method_subject
+from ratelimit_app.policies.routes import coverage, project_routes
+from ratelimit_app.policies.wording import describe_key
+from ratelimit_app.support.stand_in import StandIn
+
+MOST_KEYS = 5000
+
+_OF_CLIENT = ("client", "ip", "user", "api_key", "application", "organization")
+_OF_URL = ("query", "url", "endpoint", "method")
+_ACCOUNT_FIELDS = ("username", "login", "email")
+
+
+class Part(NamedTuple):
+    """One value that a key part may have."""
+
+    subject: str
+    label: str = ""  # where the subject cannot be put into words
+    own: bool = False  # it names what the operator asked about, so no stranger shares it
+    likely: bool = True  # else it is worth showing only while it is in use
+
+
+class Keys(NamedTuple):
+    found: list[tuple[Part, ...]]
+    note: str = ""  # why there are none, or why there may be more
+    partial: bool = False  # the one that matters may not be among them
+    capped: bool = False  # there are more than MOST_KEYS
+
+
+def key_of(parts: tuple[Part, ...]) -> str:
+    return "|".join(part.subject for part in parts)
+
+
+def counter_keys(client: StandIn, policy: Policy) -> Keys:
+    choices = {}
+    for part in policy.key:
+        # A body field cannot exempt anyone, and the made-up request has no body.
+        read = client.address.subject if part.startswith("body:") else client.key((part,))
+        if read is None:
+            return Keys([], _("Exempt: the function for “%s” skips this client.") % part)
+        choices[part] = _values(client, policy, part, read)
+    found = list(islice(product(*choices.values()), MOST_KEYS + 1))
+    if len(found) > MOST_KEYS:
+        note = _("Only the first %d of its possible counters are covered.") % MOST_KEYS
+        return Keys(found[:MOST_KEYS], note, partial=True, capped=True)
+    unknown = [
+        part
+        for part, values in choices.items()
+        if not values or not (part in ("endpoint", "method", "region") or any(each.likely for each in values))
+    ]
+    return Keys(found, _what_to_give(unknown), bool(unknown))
+
+
+def _values(client: StandIn, policy: Policy, part: str, read: str) -> list[Part]:
+    enquiry, kind = client.enquiry, part.partition(":")[0]
+    if not client.has_request and part in ("endpoint", "method"):
+        values = _of_any_request(policy, part)
+    elif read != client.address.subject:
+        # Code may have passed `limiter.hit` a value of its own in place of a client.
+        given = _given(client, policy, part) if part in _OF_CLIENT else []
+        known = enquiry.client or enquiry.address or part == "global" or client.has_request
+        return [Part(read, own=read == enquiry.client or part == "token"), *given] if known else given
+    elif part == "region":
+        # Any region's counter is this client's only if another part says so.
+        tried = not client.has_request and any(other in _OF_CLIENT for other in policy.key)
+        names = [region.name for region in client.snapshot.source.regions] if tried else []
+        values = [Part(subject(part, name), likely=False) for name in names]
+    else:
+        values = _given(client, policy, part) + _guessed(client, part)
+    # Where a request lacks the part, its address stands in.
+    certain = part in _OF_CLIENT or (client.has_request and kind in _OF_URL and not enquiry.value)
+    certain = certain or (part == "region" and not client.context.conf.region_header)
+    if enquiry.address and part != "method" and (certain or not client.has_request):
+        values.append(Part(client.address.subject, own=True, likely=certain))
+    return values
+
+
+def _of_any_request(policy: Policy, part: str) -> list[Part]:
+    if part == "method":
+        subjects = [method_subject(method) for method in policy.methods or (*HTTPMethod, "")]
+        return [Part(name, split_subject(name)[1], likely=False) for name in dict.fromkeys(subjects)]
+    # A decorator can bring a policy to a route that it does not select.
+    routes = [*coverage(policy).matched, *project_routes()]
+    paths = {endpoint_subject(route.pattern): route.path for route in routes}
+    return [Part(name, path, likely=False) for name, path in paths.items()]
+
+
+def _given(client: StandIn, policy: Policy, part: str) -> list[Part]:
+    if not (value := client.enquiry.value):
+        return []
+    name = Caller(client.context, client.snapshot, (part,), value).key((part,))
+    if not is_hashed(name) or (part in _OF_CLIENT and client.has_request):
+        return []
+    return [Part(name, _("the value given"), own=True, likely=part not in _OF_CLIENT or _for_code(policy))]
+
+
+def _guessed(client: StandIn, part: str) -> list[Part]:
+    """A login form is sent before anyone is signed in, so its counter has the name that was typed."""
+    account, (kind, _colon, field) = client.account, part.partition(":")
+    if account is None or client.api_key or (client.has_request and client.enquiry.value):
+        return []
+    if part == "token" and (token := getattr(account, "auth_token", None)):
+        return [Part(hashed_subject(client.context, part, token), _("the user's DRF token"), own=True)]
+    if kind != "body":
+        return []
+    username, email = account.get_username(), getattr(account, account.get_email_field_name(), "")
+    usual = (email or username) if field == "email" else username
+    guesses = {hashed_subject(client.context, part, name): name for name in (email, username) if name}
+    return [
+        Part(key, f"“{name}”", own=True, likely=_names_account(client, part) and name == usual)
+        for key, name in guesses.items()
+    ]
+
+
+def _names_account(client: StandIn, part: str) -> bool:
+    fields = (client.account.USERNAME_FIELD, *_ACCOUNT_FIELDS) if client.account else ()
+    return part in [f"body:{field}" for field in fields]
+
+
+def _for_code(policy: Policy) -> bool:
+    return not (policy.paths or policy.views or policy.scopes)
+
+
+def is_login_form(client: StandIn, policy: Policy) -> bool:
+    """Whether the policy knows this user only by a name typed into a form."""
+    by_name = any(_names_account(client, part) for part in policy.key)
+    return by_name and set(policy.key).isdisjoint(IDENTITY_PARTS)
+
+
+def as_limited(client: StandIn, policy: Policy) -> StandIn:
+    """The client whose tier and overrides choose the limits of these counters."""
+    enquiry = client.enquiry
+    if is_login_form(client, policy):
+        return StandIn(client.engine, replace(enquiry, client=""))
+    if enquiry.value and not (enquiry.subject or client.has_request) and _for_code(policy):
+        client = copy(client)
+        client.tier = client.snapshot.default_tier  # as in `limiter.hit`
+    return client
+
+
+def _what_to_give(unknown: list[str]) -> str:
+    if not unknown:
+        return ""
+    kinds = {part.partition(":")[0] for part in unknown}
+    if kinds <= {"ip", "region"}:
+        form = _("Counted %s: give an address to see its usage.")
+    elif kinds <= {*_OF_CLIENT, "tier"}:
+        form = _("Counted %s, or else per address: give either to see its usage.")
+    else:
+        form = _("Counted %s: give what the client sends to see its usage.")
+    return form % describe_key(unknown)

@@ -1,0 +1,75 @@
+"""The whole examination: the store, the database, proxies and the roll-up."""
+
+from collections.abc import Iterator
+
+from django.conf import settings
+from django.utils.translation import gettext as _
+
+from ratelimit_app.analytics.health import Health, health
+from ratelimit_app.analytics.recorder import current_store
+from ratelimit_app.conf import Conf, get_conf
+from ratelimit_app.models.policies import Policy
+from ratelimit_app.support.doctor.findings import Finding, Level
+from ratelimit_app.support.doctor.store import examine_store
+
+
+def examine() -> Iterator[Finding]:
+    conf = get_conf()
+    if not conf.enabled:
+        yield Finding(Level.WARNING, "enabled", _("Nothing is limited."), _("Set ENABLED to True."))
+        return
+    with current_store() as store:
+        yield from examine_store(conf, store)
+    state = health()
+    yield from _policies(state)
+    yield _proxies(conf, state)
+    yield from _roll_up(state)
+    if troubles := [name for name in state.troubles if name != "proxy" and not name.startswith("missing:")]:
+        text = _("In the last 15 minutes, processes reported trouble with: %s.") % ", ".join(troubles)
+        yield Finding(Level.WARNING, "processes", text, _("See the log of the ratelimit_app logger."))
+
+
+def _policies(state: Health) -> Iterator[Finding]:
+    if not state.tables_readable:
+        text, advice = _("The app's tables cannot be read."), _("Check the database, and run migrate.")
+        yield Finding(Level.PROBLEM, "policies", text, advice)
+    elif state.missing_policies:
+        text = _("Code names policies that are not stored, so those requests are not limited: %s.")
+        advice = _("Add them in the admin, or with ratelimit_import.")
+        yield Finding(Level.PROBLEM, "policies", text % ", ".join(state.missing_policies), advice)
+    elif enforced := Policy.objects.filter(mode="enforce").count():
+        yield Finding(Level.OK, "policies", _("Stored and enforced: %d.") % enforced)
+    else:
+        advice = _("Add one in the admin, or run ratelimit_import --starter.")
+        yield Finding(Level.WARNING, "policies", _("No stored policy is enforced."), advice)
+
+
+def _proxies(conf: Conf, state: Health) -> Finding:
+    trusted, advice = conf.trusted_proxies, _("Set TRUSTED_PROXIES to your proxies' networks.")
+    if state.proxy_trouble:
+        text = _("A private peer forwards addresses that are ignored, so all its clients share one counter.")
+        return Finding(Level.PROBLEM, "proxies", text, advice)
+    if not isinstance(trusted, int) and any(network.prefixlen == 0 for network in trusted):
+        text = _("Every peer is trusted, so a client can choose its own address.")
+        return Finding(Level.PROBLEM, "proxies", text, advice)
+    if not trusted and (settings.SECURE_PROXY_SSL_HEADER or settings.USE_X_FORWARDED_HOST):
+        text = _("Django's settings expect a proxy, but none is trusted, so its clients share one counter.")
+        return Finding(Level.WARNING, "proxies", text, advice)
+    if trusted:
+        return Finding(Level.OK, "proxies", _("Addresses come from %s.") % conf.client_ip_header)
+    return Finding(Level.OK, "proxies", _("None is trusted, and none has been reported."))
+
+
+def _roll_up(state: Health) -> Iterator[Finding]:
+    advice = _("Run the Celery task ratelimit_app.tasks.aggregate, or ratelimit_aggregate, every minute.")
+    if state.rollup_late:
+        text = _("Counts have waited %d s. Until it runs, dashboards lag and quotas are not checkpointed.")
+        yield Finding(Level.PROBLEM, "roll-up", text % state.rollup_lag, advice)
+    elif state.rollup_lag is not None and state.store != "memory" and state.tables_readable:
+        if state.rolled_up_at is None:
+            yield Finding(Level.WARNING, "roll-up", _("Nothing has been rolled up yet."), advice)
+        else:
+            yield Finding(Level.OK, "roll-up", _("It is %d s behind.") % state.rollup_lag)
+    if state.lost:
+        text = _("In the last day, %d requests were left out of the figures.") % state.lost
+        yield Finding(Level.WARNING, "roll-up", text, advice)

@@ -1,0 +1,124 @@
+"""A client who is not there: identified from the database, and from a request made up for the purpose."""
+
+from ipaddress import ip_network
+from typing import Any
+
+from django.http import HttpRequest
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+from rest_framework.request import Request
+from rest_framework.settings import api_settings
+
+from ratelimit_app.conf import RequestFunction
+from ratelimit_app.core.subject import API_KEY, APPLICATION, NETWORK, ORGANIZATION, USER, split_subject
+from ratelimit_app.engine.engine import Engine
+from ratelimit_app.identity.client import Client
+from ratelimit_app.identity.names import user_model, with_keys
+from ratelimit_app.support.enquiry import Enquiry
+
+_TIER_SOURCES = {
+    "resolver": gettext_lazy("given by TIER_RESOLVER"),
+    "anonymous": gettext_lazy("not signed in"),
+    "api_key": gettext_lazy("set for the API key"),
+    "user": gettext_lazy("assigned to the user"),
+    "organization": gettext_lazy("assigned to the organization"),
+    "application": gettext_lazy("assigned to the OAuth application"),
+    "group": gettext_lazy("from one of the user's groups"),
+    "default": gettext_lazy("the default tier"),
+}
+
+
+class _UserWithoutRow:
+    """As stateless authentication makes them, or one who was deleted."""
+
+    is_authenticated = True
+
+    def __init__(self, pk: str) -> None:
+        self.pk = self.id = pk
+
+
+class StandIn(Client):
+    """`doubts` says what could not be found out. Without `http`, no particular request is meant."""
+
+    def __init__(self, engine: Engine, enquiry: Enquiry, http: HttpRequest | None = None) -> None:
+        self.engine = engine
+        self.enquiry = enquiry
+        self.has_request = http is not None
+        self.doubts: list[str] = []
+        if http is None:
+            http = HttpRequest()
+            http.method, http.path, http.path_info = "GET", "/", "/"
+        http.META["REMOTE_ADDR"] = enquiry.address
+        super().__init__(engine.identity, engine.snapshot, http)
+        self.kind = enquiry.client.partition(":")[0]
+        self._sign_in()
+        self.identify()
+
+    def _sign_in(self) -> None:
+        name = self.enquiry.client
+        user = name if self.kind == USER else ""
+        self.organization = name if self.kind == ORGANIZATION else ""
+        self.application = name if self.kind == APPLICATION else ""
+        if self.kind == API_KEY:
+            key = self.context.directory.profile(name).key
+            if key and self.context.clock.time() < key.expires:
+                self.api_key, user = key, key.owner
+            else:
+                self.doubt(_("This key is revoked, expired or deleted, so its requests count as anonymous."))
+        model, pk = user_model(), split_subject(user)[1]
+        self.account: Any = with_keys(model, [pk]).first() if user and model else None
+        if user and not self.account:
+            self.doubt(_("The user has no row in the database, so only the ID is known."))
+        anonymous: Any = api_settings.UNAUTHENTICATED_USER
+        # DRF's request passes both on to Django's.
+        self.request = Request(self.http)
+        self.request.user = self.account or (_UserWithoutRow(pk) if user else anonymous and anonymous())
+        self.request.auth = self.api_key
+
+    def identify(self) -> None:
+        super().identify()
+        if self.kind == ORGANIZATION:
+            # It has a tier as if it were signed in, but is never itself the client of a request.
+            self.name = self.organization
+            self.tier, self.tier_source = self._find_tier()
+            self.name = self.address.subject
+            self.doubt(_("A member or an API key may have a tier or overrides of its own."))
+        if self.context.directory.has_networks and not self.enquiry.address:
+            self.doubt(_("Some networks have rules or overrides. Give an address to check those too."))
+        conf = self.context.conf
+        if self.kind in (USER, API_KEY) and (conf.tier_resolver or conf.organization_resolver):
+            self.doubt(_("If the project's resolvers read headers or a session, real requests may differ."))
+
+    def ask(self, function: RequestFunction | None) -> Any:
+        """A function that fails on a made-up request is not at fault, so nothing is logged."""
+        if function is None:
+            return None
+        name = getattr(function, "__qualname__", type(function).__qualname__)
+        if self.kind in (ORGANIZATION, APPLICATION):
+            self.doubt(_("What %s would answer is unknown without a user.") % name)
+            return None
+        try:
+            value = function(self.request)
+        except Exception as error:
+            message = _("What %(name)s would answer is unknown: without a real request it raised %(error)s.")
+            self.doubt(message % {"name": name, "error": type(error).__name__})
+            return None
+        return None if value == "" else value
+
+    def doubt(self, sentence: str) -> None:
+        if sentence not in self.doubts:
+            self.doubts.append(sentence)
+
+    @property
+    def tier_origin(self) -> str:
+        return str(_TIER_SOURCES[self.tier_source]) if self.tier else _("no tier is the default")
+
+    @property
+    def subjects(self) -> list[str]:
+        """Every name under which a rule or an override can reach this client."""
+        names = [self.enquiry.client, self.user, self.organization]
+        names.append(self.api_key.organization if self.api_key else "")
+        if ip := self.address.ip:
+            sizes = range(ip.max_prefixlen + 1)
+            names += [f"{NETWORK}:{ip_network((ip, size), strict=False)}" for size in sizes]
+        return list(filter(None, names))

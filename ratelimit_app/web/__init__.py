@@ -1,0 +1,1 @@
+"""Django and DRF: requests in, responses and headers out, and what is known of views and URLs."""

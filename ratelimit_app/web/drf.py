@@ -1,0 +1,131 @@
+"""The stage inside a DRF view, right after authentication."""
+
+from functools import partial, wraps
+from typing import Any, NoReturn
+
+from django.http.response import HttpResponseBase
+from rest_framework import exceptions
+from rest_framework.request import Request
+
+from ratelimit_app.engine.corrections import revise
+from ratelimit_app.engine.engine import Engine
+from ratelimit_app.engine.pipeline import decide, finish
+from ratelimit_app.engine.state import RequestState
+from ratelimit_app.engine.steps import run
+from ratelimit_app.web.headers import whole_seconds
+from ratelimit_app.web.requests import STATE, close, join
+from ratelimit_app.web.responses import body_of, refusal_response
+
+
+class Unavailable(exceptions.APIException):
+    status_code = 503
+    default_code = "service_unavailable"
+
+
+_ERRORS: dict[int, Any] = {429: exceptions.Throttled, 403: exceptions.PermissionDenied, 503: Unavailable}
+
+
+def join_view(engine: Engine, request: Request, view: Any) -> RequestState:
+    """Return the request's state. Where no middleware will close it, the view does."""
+    state, must_close = join(engine, request._request)
+    state.client.request = request
+    if must_close and hasattr(view, "finalize_response"):
+        view.finalize_response = partial(_finalize, state, view.finalize_response)
+        view.raise_uncaught_exception = partial(_crash, state, view.raise_uncaught_exception)
+    return state
+
+
+def _finalize(state: RequestState, finalize: Any, *args: Any, **kwargs: Any) -> HttpResponseBase:
+    response: HttpResponseBase = finalize(*args, **kwargs)
+    return response if state.finished else close(state, response)
+
+
+def _crash(state: RequestState, reraise: Any, error: Exception) -> None:
+    run(finish(state, 500))
+    reraise(error)
+
+
+def _misjudged(state: RequestState) -> bool:
+    """Whether a plain function hid this view from the middleware, which then did not wait for DRF."""
+    return not state.view.drf and state.client.identified
+
+
+def decide_in_view(state: RequestState, request: Request) -> None:
+    if state.refusal:
+        return
+    if _misjudged(state):
+        stored = state.client.snapshot.policies
+        policies = tuple(stored[name] for name in state.checks if name in stored)
+        run(revise(state, [(policy, None) for policy in policies]))
+        state.add_pending(policies)
+        state.view = state.view._replace(drf=True)
+    if state.pending is None:
+        return
+    if not hasattr(request, "_user") and any(policy.needs_identity for policy in state.pending):
+        request.user  # noqa: B018  # a view may leave authentication until someone asks
+    run(decide(state))
+
+
+def raise_refusal(state: RequestState, view: Any, request: Request, wait: float | None = None) -> NoReturn:
+    """Refuse through DRF's exception handling. Our response is sent unless the project changes DRF's."""
+    refusal = state.refusal
+    assert refusal
+    seconds = whole_seconds(refusal)
+    if refusal.status == 429 and not _is_stock(type(view).throttled):
+        type(view).throttled(view, request, seconds)
+    body = body_of(refusal)[0]
+    error = _ERRORS[refusal.status](detail=body["detail"])
+    error.wait = seconds
+    view.handle_exception = partial(_handle_refusal, state, view, view.handle_exception, body)
+    raise error
+
+
+def _is_stock(function: Any) -> bool:
+    return getattr(function, "__module__", "") == "rest_framework.views"
+
+
+def _handle_refusal(state: RequestState, view: Any, handle: Any, body: dict[str, Any], error: Any) -> Any:
+    from rest_framework import views  # it imports our throttles as it loads
+
+    headers = {}
+    if _is_stock(handle) and _is_stock(view.get_exception_handler()):
+        views.set_rollback()  # all that DRF would do, besides making a response for us to replace
+    else:
+        handled = handle(error)
+        same_status = handled.status_code == getattr(error, "status_code", None)
+        if not same_status or getattr(handled, "data", None) != {"detail": body["detail"]}:
+            return handled
+        headers = {name: value for name, value in handled.items() if name != "Content-Type"}
+    response = refusal_response(state)
+    response.data = dict(body)  # type: ignore[attr-defined]
+    for name, value in headers.items():
+        response[name] = value
+    return response
+
+
+def decide_after_authentication() -> None:
+    """Make every DRF view decide what the middleware left pending, even one without our throttle.
+
+    DRF has no hook between authentication and the handler, and authenticating twice would double its queries
+    and use up one-time credentials. So `APIView.initial` is wrapped. Without a state, nothing changes.
+    """
+    from rest_framework.views import APIView  # it imports our throttles as it loads
+
+    initial = APIView.initial
+    if hasattr(initial, STATE):
+        return
+
+    @wraps(initial)
+    def initial_then_decide(view: Any, request: Request, *args: Any, **kwargs: Any) -> None:
+        state = getattr(request._request, STATE, None)
+        if state is None or state.finished or (state.pending is None and not _misjudged(state)):
+            return initial(view, request, *args, **kwargs)
+        state.client.request = request
+        initial(view, request, *args, **kwargs)
+        decide_in_view(state, request)
+        if state.refusal:
+            raise_refusal(state, view, request)
+        return None
+
+    setattr(initial_then_decide, STATE, True)
+    APIView.initial = initial_then_decide  # type: ignore[method-assign, assignment]

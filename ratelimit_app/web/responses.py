@@ -1,0 +1,66 @@
+"""The response to a refused request, the same from every stage."""
+
+import json
+from functools import lru_cache
+from http import HTTPStatus
+from typing import Any
+
+from django.http import HttpResponse
+from django.http.response import HttpResponseBase
+from django.template.loader import render_to_string
+from django.utils.translation import get_language, gettext, ngettext
+
+from ratelimit_app import process
+from ratelimit_app.core.decision import Decision
+from ratelimit_app.engine.state import RequestState
+from ratelimit_app.web.headers import whole_seconds
+
+
+def refusal_response(state: RequestState) -> HttpResponseBase:
+    refusal = state.refusal
+    assert refusal
+    response = None
+    if state.engine.conf.denied_view or "text/html" in state.client.http.META.get("HTTP_ACCEPT", ""):
+        process.about_to_block()
+        try:
+            response = _custom_response(state, refusal)
+        except Exception:
+            process.report("refusal", "Cannot render a refusal, so it is sent as JSON.", exc_info=True)
+    if response is None:
+        response = HttpResponse(body_of(refusal)[1], "application/json", refusal.status)
+    # Refusals have a log of their own. Django's would write a line for each request of a flood.
+    response._has_been_logged = True  # type: ignore[attr-defined]
+    return response
+
+
+def _custom_response(state: RequestState, refusal: Decision) -> HttpResponseBase:
+    request = state.client.http
+    if view := state.engine.conf.denied_view:
+        response = view(request, refusal)
+        if not isinstance(response, HttpResponseBase):
+            raise TypeError("DENIED_VIEW must return an HttpResponse.")
+        return response.render() if hasattr(response, "render") else response
+    context = {**body_of(refusal)[0], "policies": refusal.violated_policies, "status": refusal.status}
+    context["title"] = HTTPStatus(refusal.status).phrase
+    return HttpResponse(render_to_string("ratelimit_app/429.html", context, request), status=refusal.status)
+
+
+def body_of(refusal: Decision) -> tuple[dict[str, Any], bytes]:
+    """The JSON body, as a dict that must not be changed and as bytes."""
+    return _body(refusal.status, whole_seconds(refusal), refusal.violated_policies, get_language())
+
+
+@lru_cache(maxsize=1024)
+def _body(
+    status: int, seconds: int | None, policies: tuple[str, ...], language: str
+) -> tuple[dict[str, Any], bytes]:
+    if status == 403:
+        detail = gettext("Access is blocked.")
+    elif seconds is None:
+        detail = gettext("This request is larger than its limit allows, so retrying will not help.")
+    else:
+        cause = gettext("Too many requests.") if status == 429 else gettext("The service is unavailable.")
+        advice = ngettext("Try again in %d second.", "Try again in %d seconds.", seconds) % seconds
+        detail = f"{cause} {advice}"
+    body = {"detail": detail, "retry_after": seconds, "violated-policies": list(policies)}
+    return body, json.dumps(body).encode()
