@@ -148,7 +148,7 @@ class Tier(Named):
         policies = Policy.objects.using(using)
         adaptive = [
             pk
-            for pk, setting in policies.values_list("pk", "adaptive")
+            for pk, setting in policies.filter(adaptive__isnull=False).values_list("pk", "adaptive")
             if isinstance(setting, dict) and self.name in (setting.get("tiers") or ())
         ]
         limits = Limit.objects.using(using).filter(tier=self.name)

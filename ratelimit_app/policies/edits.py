@@ -8,12 +8,15 @@ from typing import Any, NamedTuple
 
 from django.utils.translation import gettext_lazy as _
 
+from ratelimit_app import models
 from ratelimit_app.core.policy import Adaptive, Ban, Breaker, Limit, Policy, PolicySet, Region, Tier
 from ratelimit_app.core.serialization import to_mapping
 from ratelimit_app.core.validation import InvalidPolicy, check_references, conflicts
+from ratelimit_app.models.policies import Named
 from ratelimit_app.policies.stored import Mappings, parse_member, parse_rows, read_rows
 
 KINDS = {"tier": _("tier"), "region": _("region"), "policy": _("policy")}
+MODELS: dict[str, type[Named]] = {"tier": models.Tier, "region": models.Region, "policy": models.Policy}
 ACTIONS = {"add": _("added"), "change": _("changed"), "delete": _("removed")}
 
 # PostgreSQL does not keep the order of a JSON object's fields.
@@ -122,6 +125,14 @@ def read_state(using: str) -> Mappings:
         kind: {name: normal_form(kind, mapping) for name, mapping in members.items()}
         for kind, members in read_rows(using).items()
     }
+
+
+def row_state(row: Named, using: str) -> dict[str, Any]:
+    """What `read_state` holds for this row."""
+    mapping = row.to_mapping()
+    if isinstance(row, models.Policy):
+        mapping["limits"] = [limit.to_mapping() for limit in row.limits.using(using)]
+    return normal_form(str(row._meta.model_name), mapping)
 
 
 def normal_form(kind: str, mapping: dict[str, Any]) -> dict[str, Any]:

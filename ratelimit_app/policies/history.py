@@ -1,44 +1,68 @@
 """Making edits so that each is recorded, and can be rolled back."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 from django.db import transaction
-from django.db.models import F
+from django.db.models import F, Max, Q
 from django.utils.translation import gettext as _
-from tqdm import tqdm
 
 from ratelimit_app import models
 from ratelimit_app.core.validation import InvalidPolicy
 from ratelimit_app.models.changes import database
-from ratelimit_app.models.policies import Named
-from ratelimit_app.policies.edits import KINDS, Edit, normal_form, read_state
-from ratelimit_app.policies.stored import Mappings, parse_member
+from ratelimit_app.policies.bulk import save_edit
+from ratelimit_app.policies.edits import KINDS, MODELS, Edit, normal_form, read_state, row_state
+from ratelimit_app.policies.stored import Mappings
 
-MODELS: dict[str, type[Named]] = {"tier": models.Tier, "region": models.Region, "policy": models.Policy}
 _LONGEST_REMARK = 200
 
 
 @contextmanager
 def recording(author: str, source: str, note: str = "") -> Iterator[Mappings]:
     """Run a block as one transaction and one entry in the history. Yields what is stored at its start."""
+    with _editor_lock() as using:
+        before = read_state(using)
+        yield before
+        _record(Edit.between(before, read_state(using)), author, source, note)
+
+
+@contextmanager
+def recording_rows(author: str, source: str, kind: str, ids: Collection[int]) -> Iterator[None]:
+    """The same, for a block that only adds rows of one kind or edits these, so no others need be read."""
+    with _editor_lock() as using:
+        table = MODELS[kind].objects.using(using)
+        newest = table.aggregate(newest=Max("pk", default=0))["newest"]
+
+        def read() -> Mappings:
+            rows = table.filter(Q(pk__in=ids) | Q(pk__gt=newest))
+            return {each: {} for each in KINDS} | {kind: {row.name: row_state(row, using) for row in rows}}
+
+        before = read()
+        yield
+        _record(Edit.between(before, read()), author, source)
+
+
+@contextmanager
+def _editor_lock() -> Iterator[str]:
     using = database()
     with transaction.atomic(using):
         # Writing this row makes editors take turns, on every database.
         revision = models.Revision.objects.using(using)
         if not revision.update(token=F("token")):
             revision.get_or_create(pk=1)
-        before = read_state(using)
-        yield before
-        if edit := Edit.between(before, read_state(using)):
-            models.PolicyChange.objects.using(using).create(
-                author=_remark(author),
-                source=source,
-                note=_remark(note),
-                touched="".join(mark(each.kind, each.name) for each in edit.differences()),
-                before=edit.before,
-                after=edit.after,
-            )
+        yield using
+
+
+def _record(edit: Edit, author: str, source: str, note: str = "") -> None:
+    if edit:
+        models.PolicyChange.objects.using(database()).create(
+            author=_remark(author),
+            source=source,
+            note=_remark(note),
+            touched="".join(mark(each.kind, each.name) for each in edit.differences()),
+            before=edit.before,
+            after=edit.after,
+        )
 
 
 def _remark(text: str) -> str:
@@ -52,23 +76,11 @@ def mark(kind: str, name: str) -> str:
 
 def write(edit: Edit, state: Mappings, *, progress: bool = False) -> None:
     """Apply an edit inside `recording`, whose `state` it is given, or raise InvalidPolicy."""
-    differences = edit.differences()
-    for kind, name, before, _after in differences:
+    for kind, name, before, _after in edit.differences():
         if state[kind].get(name) != before:
             raise InvalidPolicy(_("Someone changed it after this preview was made."), policy=name, kind=kind)
     edit.check(state)
-    using = database()
-    # Policies first, so that they no longer name the tiers and regions that go.
-    for kind, name, _before, after in tqdm(differences[::-1], disable=not progress, delay=1, leave=False):
-        rows = MODELS[kind].objects.using(using).filter(name=name)
-        if after is None:
-            rows.delete()
-            continue
-        value = parse_member(kind, after)
-        row = (rows.first() or MODELS[kind]()).assign(value)
-        row.save(checked=True, using=using)
-        if isinstance(row, models.Policy):
-            row.replace_limits(value.limits)
+    save_edit(edit, database(), progress=progress)
 
 
 def edit_of(change: models.PolicyChange) -> Edit:

@@ -13,10 +13,11 @@ import yaml
 from ratelimit_app.core.errors import InvalidPolicy
 from ratelimit_app.core.readers import shown
 
-LARGEST_FILE = 2 * 1024 * 1024
+# Both bounds leave room for 10,000 policies, each with a description and several limits.
+LARGEST_FILE = 8 * 1024 * 1024
 DEEPEST = 12
 # Counted with aliases written out. Long text counts as one value for every 32 characters.
-MOST_VALUES = 200_000
+MOST_VALUES = 1_000_000
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _NULLS = ("", "~", "null", "Null", "NULL")

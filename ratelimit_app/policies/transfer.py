@@ -1,17 +1,27 @@
 """Import and export: between a file and what is stored."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from importlib import resources
+from typing import Any
 
+from django.db.models import Count
 from django.utils.translation import ngettext
 
 from ratelimit_app import models
 from ratelimit_app.core.policy import ANONYMOUS, Policy, PolicySet
 from ratelimit_app.core.validation import check_set
+from ratelimit_app.policies.bulk import BATCH_SIZE
 from ratelimit_app.policies.edits import KINDS, Edit, as_mappings
 from ratelimit_app.policies.files import dump_document, parse_document
 from ratelimit_app.policies.stored import Mappings, parse_rows, read_rows
 from ratelimit_app.policies.wording import Audience, effective_limits
+
+_NAMED_BY: dict[str, list[Any]] = {
+    "tier": [models.TierAssignment, models.ApiKey],
+    "policy": [models.Override],
+}
 
 
 def plan_import(source: str | bytes, state: Mappings, *, prune: bool = False) -> Edit:
@@ -60,12 +70,18 @@ def limits_after(edit: Edit, state: Mappings) -> list[tuple[Policy, list[Audienc
     ]
 
 
-def client_rows_naming(kind: str, name: str) -> str:
-    """Say how many rows about single clients name a tier or policy; nothing if none does."""
+def removal_warnings(kind: str, names: Sequence[str]) -> list[str]:
+    """For each of these tiers or policies that rows about single clients name, say how many do."""
+    counts = Counter[str]()
+    only_these = {f"{kind}__in": names} if len(names) <= BATCH_SIZE else {}
+    for model in _NAMED_BY.get(kind, ()):
+        rows = model.objects.filter(**only_these)
+        counts.update(dict(rows.order_by().values_list(kind).annotate(Count("pk"))))
+    return [_removal_warning(kind, name, counts[name]) for name in names if counts[name]]
+
+
+def _removal_warning(kind: str, name: str, count: int) -> str:
     if kind == "tier":
-        count = sum(
-            model.objects.filter(tier=name).count() for model in (models.TierAssignment, models.ApiKey)
-        )
         form = ngettext(
             "%(count)s tier assignment or API key names the tier %(name)s. It is kept, but that client "
             "falls back to another tier.",
@@ -74,18 +90,17 @@ def client_rows_naming(kind: str, name: str) -> str:
             count,
         )
     else:
-        count = models.Override.objects.filter(policy=name).count() if kind == "policy" else 0
         form = ngettext(
             "%(count)s override names the policy %(name)s. It is kept, but has no effect without it.",
             "%(count)s overrides name the policy %(name)s. They are kept, but have no effect without it.",
             count,
         )
-    return form % {"count": count, "name": name} if count else ""
+    return form % {"count": count, "name": name}
 
 
 def warnings_for(edit: Edit) -> list[str]:
-    removed = (each for each in edit.differences() if each.after is None)
-    return [warning for each in removed if (warning := client_rows_naming(each.kind, each.name))]
+    removed = {kind: sorted(edit.before[kind].keys() - edit.after[kind].keys()) for kind in KINDS}
+    return [warning for kind, names in removed.items() for warning in removal_warnings(kind, names)]
 
 
 def export(using: str) -> str:

@@ -39,7 +39,7 @@ def test_pasted_text_can_prune(admin_client):
     [
         (b"policies: [{name: a, limits: lots}]", "Policy 'a', limit 1, field 'rate': 'lots' is not a rate"),
         (b"", "The submitted file is empty"),
-        (b"#" * 3_000_000, "larger than 2 MiB"),
+        (b"#" * 9_000_000, "larger than 8 MiB"),
     ],
     ids=["invalid", "empty", "huge"],
 )

@@ -104,9 +104,9 @@ def alias_bomb():
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        (b" " * (LARGEST_FILE + 1), "larger than 2 MiB"),
-        (alias_bomb(), "Line 6: .* with its aliases written out"),
-        (f"a: &a {'x' * 100_000}\nb: [{'*a, ' * 100}]", "with its aliases written out"),
+        (b" " * (LARGEST_FILE + 1), "larger than 8 MiB"),
+        (alias_bomb(), "Line 7: .* with its aliases written out"),
+        (f"a: &a {'x' * 100_000}\nb: [{'*a, ' * 400}]", "with its aliases written out"),
         ("- " * 20 + "a", "nested more than 12 deep"),
         ("[" * 1_000_000, "nested more than 12 deep|nesting depth"),
     ],

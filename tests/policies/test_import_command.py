@@ -109,7 +109,7 @@ def test_a_failure_halfway_changes_nothing(load, monkeypatch):
     def fail(*args, **kwargs):
         raise DatabaseError("disk full")
 
-    monkeypatch.setattr(Tier, "save", fail)
+    monkeypatch.setattr(Tier, "assign", fail)  # tiers are written last
     with pytest.raises(CommandError, match="disk full"):
         load(PLANS)
     assert not Policy.objects.exists()

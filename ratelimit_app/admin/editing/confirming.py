@@ -10,7 +10,7 @@ from django.utils.translation import gettext as _
 
 from ratelimit_app.core.validation import InvalidPolicy
 from ratelimit_app.policies import history, transfer
-from ratelimit_app.policies.edits import Edit
+from ratelimit_app.policies.edits import MODELS, Edit
 from ratelimit_app.policies.stored import Mappings
 
 _SALT = "ratelimit_app.edit"
@@ -19,7 +19,7 @@ _SALT = "ratelimit_app.edit"
 def may_make(request: HttpRequest, site: admin.AdminSite, edit: Edit) -> bool:
     """The operator needs the permissions that making each change by hand would take."""
     for each in edit.differences():
-        model = history.MODELS[each.kind]
+        model = MODELS[each.kind]
         if not site.is_registered(model):
             return False
         if not getattr(site.get_model_admin(model), f"has_{each.action}_permission")(request):

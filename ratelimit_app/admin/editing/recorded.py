@@ -1,12 +1,14 @@
 """What the pages of policies, tiers and regions share: history, and no silent overwrite."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlencode
 
 from django import forms
 from django.contrib import admin, messages
+from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
 from django.core import signing
 from django.core.exceptions import NON_FIELD_ERRORS, PermissionDenied, ValidationError
 from django.http import HttpRequest, HttpResponse
@@ -14,11 +16,11 @@ from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils.translation import gettext as _
 
-from ratelimit_app.models import Policy, PolicyChange
+from ratelimit_app.models import PolicyChange
 from ratelimit_app.models.changes import database
 from ratelimit_app.policies import history
-from ratelimit_app.policies.edits import Difference, normal_form
-from ratelimit_app.policies.transfer import client_rows_naming
+from ratelimit_app.policies.edits import Difference, row_state
+from ratelimit_app.policies.transfer import removal_warnings
 
 if TYPE_CHECKING:
     ModelAdmin = admin.ModelAdmin[Any]
@@ -58,10 +60,7 @@ class RecordedForm(RowForm):
         self.conflict: Difference | None = None
         if not self.instance.pk:
             return
-        mapping = self.instance.to_mapping()
-        if isinstance(self.instance, Policy):
-            mapping["limits"] = [limit.to_mapping() for limit in self.instance.limits.using(database())]
-        stored = normal_form(self.kind, mapping)
+        stored = row_state(self.instance, database())
         self.initial["opened"] = signing.dumps(stored, salt=_SALT, compress=True)
         if self.is_bound and (opened := self._opened()) != stored:
             self.conflict = Difference(self.kind, self.instance.name, opened, stored)
@@ -98,26 +97,36 @@ class RecordedAdmin(EditingAdmin):
     change_form_template = TEMPLATES + "change_form.html"
 
     @contextmanager
-    def recording(self, request: HttpRequest) -> Iterator[None]:
+    def recording(self, request: HttpRequest, ids: Sequence[str] | None) -> Iterator[None]:
+        """`ids` name the stored rows that the request may change. With None, it may change any."""
         if request.method != "POST":
             yield
             return
         if not any(self.get_model_perms(request).values()):
             raise PermissionDenied
-        with history.recording(request.user.get_username(), PolicyChange.Source.ADMIN):
-            yield
+        author, source = request.user.get_username(), PolicyChange.Source.ADMIN
+        # Django also takes odd spellings of an id, such as "+7", and those edits must be recorded too.
+        if ids is None or not all(re.fullmatch("[0-9]{1,18}", pk) for pk in ids):
+            with history.recording(author, source):
+                yield
+        else:
+            with history.recording_rows(author, source, str(self.opts.model_name), list(map(int, ids))):
+                yield
 
-    def changeform_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
-        with self.recording(request):
-            return super().changeform_view(request, *args, **kwargs)
+    def changeform_view(
+        self, request: HttpRequest, object_id: str | None = None, *args: Any, **kwargs: Any
+    ) -> Any:
+        with self.recording(request, [object_id] if object_id else []):
+            return super().changeform_view(request, object_id, *args, **kwargs)
 
     def changelist_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
-        with self.recording(request):
+        only_selected = not self.list_editable and request.POST.getlist("select_across") in ([], ["0"])
+        with self.recording(request, request.POST.getlist(ACTION_CHECKBOX_NAME) if only_selected else None):
             return super().changelist_view(request, *args, **kwargs)
 
-    def delete_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
-        with self.recording(request):
-            return super().delete_view(request, *args, **kwargs)
+    def delete_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> Any:
+        with self.recording(request, [object_id]):
+            return super().delete_view(request, object_id, *args, **kwargs)
 
     def history_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> HttpResponse:
         row = self.get_object(request, object_id)
@@ -155,7 +164,6 @@ class RecordedAdmin(EditingAdmin):
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
         if not request.POST.get("post"):
-            for row in objs:
-                if warning := client_rows_naming(str(self.opts.model_name), row.name):
-                    self.message_user(request, warning, messages.WARNING)
+            for warning in removal_warnings(str(self.opts.model_name), [row.name for row in objs]):
+                self.message_user(request, warning, messages.WARNING)
         return super().get_deleted_objects(objs, request)
