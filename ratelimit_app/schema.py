@@ -12,14 +12,15 @@ from drf_spectacular.plumbing import ComponentRegistry, ResolvedComponent, appen
 
 from ratelimit_app.conf import get_conf
 from ratelimit_app.core.policy import OnStoreFailure, Policy
+from ratelimit_app.decorators.terms import decorators_on
 from ratelimit_app.engine import runtime
 from ratelimit_app.policies.matching import Target, ruled_out_by
 from ratelimit_app.policies.snapshot import Snapshot
 from ratelimit_app.throttling import ScopedRateThrottle, SimpleRateThrottle
 from ratelimit_app.views.publishing import HEADER_MEANINGS, is_published
-from ratelimit_app.views.routes import Route, api_routes
 from ratelimit_app.web.cors import header_names
-from ratelimit_app.web.views import decorated_parts, traits_of
+from ratelimit_app.web.routes import Route, api_routes
+from ratelimit_app.web.views import traits_of
 
 
 class AutoSchema(openapi.AutoSchema):
@@ -47,15 +48,12 @@ class AutoSchema(openapi.AutoSchema):
 
     def _named_by_decorators(self, view: Any, snapshot: Snapshot) -> Iterator[Policy]:
         target = Target(self.method, self.path)
-        for part in decorated_parts(view, type(self.view), self.method.lower()):
-            for terms in getattr(part, "ratelimit_terms", ()):
-                if ruled_out_by(terms.written, target):
-                    continue
-                stored = snapshot.policies.get(terms.written.name)
-                if terms.written.limits:
-                    yield terms.written
-                elif stored and not ruled_out_by(stored.policy, target):
-                    yield stored.policy
+        for terms in decorators_on(view, target):
+            stored = snapshot.policies.get(terms.written.name)
+            if terms.written.limits:
+                yield terms.written
+            elif stored and not ruled_out_by(stored.policy, target):
+                yield stored.policy
 
     def _has_rate_throttle(self) -> bool:
         for throttle in self.view.get_throttles():
@@ -112,4 +110,4 @@ def _add_headers(response: dict[str, Any], names: Sequence[str]) -> None:
 @lru_cache(maxsize=16)
 def _routes(resolver: URLResolver) -> dict[str, Route]:
     # Of two routes with one pattern, Django takes the first.
-    return {route.pattern: route for route in reversed(list(api_routes(resolver)))}
+    return {route.as_written: route for route in reversed(api_routes(resolver))}

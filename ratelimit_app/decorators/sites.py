@@ -3,17 +3,19 @@
 import hashlib
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from inspect import isclass, ismethod
+from inspect import ismethod
 from typing import Any
 from weakref import WeakValueDictionary
 
-from django.urls import LocalePrefixPattern, URLResolver, get_resolver
+from django.urls import get_resolver
 from django.utils import translation
 
 from ratelimit_app.core.readers import LONGEST_NAME
+from ratelimit_app.web.routes import walk
+from ratelimit_app.web.views import class_of, is_drf
 
 _HASH_BYTES = 4
 
@@ -41,14 +43,14 @@ def instance_behind(view: Any) -> Any:
 
 
 def site_of_function(view: Callable[..., Any]) -> Site:
-    view_class = getattr(view, "cls", None) or getattr(view, "view_class", None)
+    view_class = class_of(view)
     # What django-ninja's `decorate_view` hands over is an operation's `run`.
     named = view_class or getattr(getattr(view, "__self__", None), "view_func", view)
     module, name = named.__module__, getattr(named, "__qualname__", type(named).__qualname__)
     label = _label(module, getattr(named, "__name__", name))
     # A function being defined at the top of its module is the only one of its name. Any other may not be.
     ambiguous = named is not view or not name.isidentifier() or name in _names_in(module)
-    return _numbered_if_ambiguous(Site(label, f"{module}:{name}", ambiguous, _is_drf(view_class)))
+    return _numbered_if_ambiguous(Site(label, f"{module}:{name}", ambiguous, is_drf(view_class)))
 
 
 @lru_cache(maxsize=8192)
@@ -59,7 +61,7 @@ def site_of_method(owner: type, method: str) -> Site:
         _label(module, owner.__name__ if whole else f"{owner.__name__}.{method}"),
         f"{module}:{name}.{method}",
         ambiguous=_names_in(module).get(name) is not owner,
-        drf=_is_drf(owner),
+        drf=is_drf(owner),
         async_dispatch=whole and getattr(owner, "view_is_async", False),
     )
     return _numbered_if_ambiguous(site)
@@ -71,7 +73,8 @@ def policy_name(site: Site, callback: Any, urlconf: Any, terms: str) -> str:
     if site.ambiguous and callback is not None:
         # One view may have several URLs: a client must not get a counter for each language or format.
         with translation.override(None):
-            place = next(_routes_to(callback, get_resolver(urlconf).url_patterns), "")
+            routes = walk(get_resolver(urlconf))
+            place = next((route.without_language for route in routes if route.view is callback), "")
     digest = hashlib.blake2b(ascii((site.path, place, terms)).encode(), digest_size=_HASH_BYTES).hexdigest()
     return f"{site.label[: LONGEST_NAME - len(digest) - 1]}.{digest}"
 
@@ -88,22 +91,7 @@ def _names_in(module: str) -> dict[str, Any]:
     return getattr(sys.modules.get(module), "__dict__", {})
 
 
-def _is_drf(view_class: Any) -> bool:
-    from rest_framework.views import APIView  # it reads the settings as it loads
-
-    return isclass(view_class) and issubclass(view_class, APIView)
-
-
 def _numbered_if_ambiguous(site: Site) -> Site:
     while site.ambiguous and _numbered.setdefault((site.path, site.number), site) is not site:
         site.number += 1
     return site
-
-
-def _routes_to(callback: Any, patterns: Sequence[Any], prefix: str = "") -> Iterator[str]:
-    for entry in patterns:
-        route = prefix if isinstance(entry.pattern, LocalePrefixPattern) else prefix + str(entry.pattern)
-        if isinstance(entry, URLResolver):
-            yield from _routes_to(callback, entry.url_patterns, route)
-        elif entry.callback is callback:
-            yield route

@@ -19,6 +19,7 @@ from ratelimit_app.engine.engine import Engine
 from ratelimit_app.policies.compiled import CompiledPolicy
 from ratelimit_app.policies.matching import Target, ruled_out_by
 from ratelimit_app.web.requests import STATE, host_of
+from ratelimit_app.web.views import decorated_parts
 
 Cost = int | Callable[[Any], int] | None
 
@@ -91,6 +92,13 @@ class Inline(Terms):
             if self._group or not _name_is_taken(compiled, request):
                 return compiled if compiled.active else None
             namesakes += 1
+
+
+def decorators_on(view: Any, target: Target) -> list[Terms]:
+    """What the view's `@ratelimit` decorators ask for, where they cover the target."""
+    parts = decorated_parts(view, target.method)
+    found = dict.fromkeys(terms for part in parts for terms in getattr(part, "ratelimit_terms", ()))
+    return [terms for terms in found if not ruled_out_by(terms.written, target)]
 
 
 def _name_is_taken(compiled: CompiledPolicy, request: HttpRequest) -> bool:

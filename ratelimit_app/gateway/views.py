@@ -25,6 +25,7 @@ from ratelimit_app.web.responses import body_of, refusal_response
 from ratelimit_app.web.views import traits_of
 
 _PARTS_FROM_VIEW = ("endpoint", "url", "body")
+_LONGEST_CACHED = 200  # the client chooses both the path and the method
 
 
 def check(request: HttpRequest, django_behind: bool = False) -> HttpResponseBase:
@@ -98,7 +99,9 @@ def _holds_requests(compiled: CompiledPolicy) -> bool:
 
 
 def _spared_by_view(original: ForwardedRequest) -> bool:
-    return _spares(get_resolver(), original.path_info, original.method or "")
+    path, method = original.path_info, original.method or ""
+    spares = _spares if len(path) + len(method) <= _LONGEST_CACHED else _spares.__wrapped__
+    return spares(get_resolver(), path, method)
 
 
 @lru_cache(maxsize=1024)

@@ -56,7 +56,8 @@ class Routes:
         self._remembered = lru_cache(maxsize=_CACHED)(self._find)
 
     def find(self, method: str, logged_path: str) -> Destination:
-        return (self._remembered if len(logged_path) <= _LONGEST_CACHED else self._find)(method, logged_path)
+        is_short = len(method) + len(logged_path) <= _LONGEST_CACHED
+        return (self._remembered if is_short else self._find)(method, logged_path)
 
     def _find(self, method: str, logged_path: str) -> Destination:
         method, path = method.upper(), decode_path(logged_path)

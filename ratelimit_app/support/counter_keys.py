@@ -13,9 +13,10 @@ from ratelimit_app.core.policy import IDENTITY_PARTS, Policy
 from ratelimit_app.core.subject import split_subject, subject
 from ratelimit_app.identity.caller import Caller
 from ratelimit_app.identity.keys import endpoint_subject, hashed_subject, method_subject
-from ratelimit_app.policies.routes import coverage, project_routes
 from ratelimit_app.policies.wording import describe_key
 from ratelimit_app.support.stand_in import StandIn
+from ratelimit_app.web.coverage import coverage
+from ratelimit_app.web.routes import project_routes
 
 MOST_KEYS = 5000
 

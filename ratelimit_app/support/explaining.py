@@ -10,7 +10,7 @@ from django.urls import Resolver404, ResolverMatch, resolve
 from django.utils.translation import gettext as _
 
 from ratelimit_app.core.policy import Mode, Policy
-from ratelimit_app.decorators.terms import Stored, Terms
+from ratelimit_app.decorators.terms import Stored, decorators_on
 from ratelimit_app.engine.engine import Engine
 from ratelimit_app.overload import status
 from ratelimit_app.policies import wording
@@ -21,7 +21,7 @@ from ratelimit_app.support.stand_in import StandIn
 from ratelimit_app.support.usage import Usage, read_usage, store_warning
 from ratelimit_app.throttling.drop_in import SimpleRateThrottle
 from ratelimit_app.web.requests import view_of
-from ratelimit_app.web.views import decorated_parts
+from ratelimit_app.web.views import drf_option
 
 LONGEST_URL = 2000
 
@@ -45,7 +45,7 @@ def explain(engine: Engine, method: str, url: str, enquiry: Enquiry, *, counters
     client, route, view = StandIn(engine, enquiry, http), http.resolver_match, view_of(http)
     target = Target(http.method or "", http.path_info, route.view_name if route else "", view.scope, host)
     result = Explanation(client, target, route)
-    decorators = _decorators(route, target) if route else []
+    decorators = decorators_on(route.func, target) if route else []
     named = {terms.written.name for terms in decorators if isinstance(terms, Stored)}
     for compiled in client.snapshot.policies.values():
         policy = compiled.policy
@@ -93,16 +93,8 @@ def _made_up_request(method: str, url: str) -> tuple[HttpRequest, str]:
     return http, host
 
 
-def _decorators(route: ResolverMatch, target: Target) -> list[Terms]:
-    view_class = getattr(route.func, "cls", None) or getattr(route.func, "view_class", route.func)
-    parts = decorated_parts(route.func, view_class, target.method.lower())
-    found = dict.fromkeys(terms for part in parts for terms in getattr(part, "ratelimit_terms", ()))
-    return [terms for terms in found if not ruled_out_by(terms.written, target)]
-
-
 def _drop_in_throttles(route: ResolverMatch) -> list[str]:
-    of_class = getattr(getattr(route.func, "cls", None), "throttle_classes", ())
-    throttles = getattr(route.func, "initkwargs", {}).get("throttle_classes", of_class)
+    throttles = drf_option(route.func, "throttle_classes")
     return [
         _("The throttle %s") % throttle.__name__
         for throttle in (throttles if isinstance(throttles, list | tuple) else ())

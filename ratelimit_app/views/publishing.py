@@ -17,7 +17,7 @@ from django.utils.translation import gettext_lazy
 from ratelimit_app.core.policy import Limit, Mode, OnStoreFailure, Policy
 from ratelimit_app.policies import wording
 from ratelimit_app.policies.compiled import CompiledPolicy
-from ratelimit_app.views.routes import api_routes
+from ratelimit_app.web.routes import api_routes
 
 HEADER_MEANINGS = {
     "X-RateLimit-Limit": gettext_lazy("The size of the limit that is closest to running out."),
@@ -73,8 +73,8 @@ def _applies_to(policy: Policy) -> str:
 def _paths_by_view(resolver: URLResolver) -> dict[str, list[str]]:
     paths = defaultdict(list)
     for route in api_routes(resolver):
-        if "format>" not in route.pattern:  # a router's copy of each route, ending in .json
-            paths[route.name].append(simplify_regex(route.pattern))
+        if "format>" not in route.as_written:  # a router's copy of each route, ending in .json
+            paths[route.name].append(simplify_regex(route.as_written))
     return paths
 
 

@@ -134,11 +134,13 @@ def test_usage_survives_a_change_of_amount(serve, statuses):
     assert statuses("/page/", 2) == [200, 429]
 
 
-def test_one_view_has_one_counter_at_all_its_urls_and_languages(serve, statuses, settings):
+def test_one_view_has_one_counter_at_all_its_urls_and_languages(client, serve, statuses, settings):
     settings.MIDDLEWARE = ["django.middleware.locale.LocaleMiddleware", *settings.MIDDLEWARE]
     view = made_function()
     serve(*i18n_patterns(path("page/", view)), alias=view, one=Parent.as_view(), two=Parent.as_view())
     assert [statuses(url, 1)[0] for url in ("/en/page/", "/de/page/", "/alias/")] == [200, 429, 429]
+    # The name is part of Redis keys, so it must be the same in every release.
+    assert client.get("/alias/").json()["violated-policies"] == ["tests.view.b807b5e4"]
     assert statuses("/one/", 1) + statuses("/two/", 1) == [200, 429]
 
 

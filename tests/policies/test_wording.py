@@ -5,7 +5,7 @@ from django.urls import include, path, re_path
 from ratelimit_app.core.policy import Tier
 from ratelimit_app.core.validation import parse_limit, parse_policy
 from ratelimit_app.policies import wording
-from ratelimit_app.policies.routes import coverage
+from ratelimit_app.web.coverage import coverage
 from tests.project.views import Scoped
 
 

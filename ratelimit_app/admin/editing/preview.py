@@ -9,8 +9,8 @@ from ratelimit_app.core.validation import InvalidPolicy
 from ratelimit_app.models import Limit, Policy
 from ratelimit_app.models.changes import database
 from ratelimit_app.policies import wording
-from ratelimit_app.policies.routes import coverage
 from ratelimit_app.policies.stored import read_tiers
+from ratelimit_app.web.coverage import coverage
 
 
 def _first_error(form: Any, ignored: tuple[str, ...] = ()) -> str:

@@ -1,58 +1,20 @@
 """Which of the project's URL patterns a policy covers."""
 
-import re
-from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from django.urls import Resolver404, URLResolver, get_resolver
-from django.urls.resolvers import RegexPattern
-from django.utils.regex_helper import normalize
+from django.urls import Resolver404, get_resolver
 
 from ratelimit_app.core.policy import Policy
 from ratelimit_app.policies.matching import Target, ruled_out_by, selected_by
-
-
-class Route(NamedTuple):
-    path: str  # for people: /items/<pk>/
-    name: str
-    scope: str
-    pattern: str  # as in `ResolverMatch.route`
+from ratelimit_app.web.routes import Route, project_routes
+from ratelimit_app.web.views import traits_of
 
 
 class Coverage(NamedTuple):
     matched: list[Route]
     excluded: list[Route]
     unmatched: list[str]  # the policy's paths, views and scopes that select no route
-
-
-def project_routes() -> list[Route]:
-    """The admin's many routes come last."""
-    return sorted(_walk(get_resolver(), "/", "", ""), key=lambda route: route.name.startswith("admin:"))
-
-
-def _walk(resolver: URLResolver, path: str, pattern: str, namespace: str) -> Iterator[Route]:
-    for entry in resolver.url_patterns:
-        text = str(entry.pattern)
-        here = path + _readable(entry.pattern), pattern + (text.removeprefix("^") if pattern else text)
-        if isinstance(entry, URLResolver):
-            yield from _walk(entry, *here, f"{namespace}{entry.namespace}:" if entry.namespace else namespace)
-        else:
-            name = namespace + (entry.name or entry.lookup_str)
-            yield Route(here[0], name, _scope(entry.callback), here[1])
-
-
-def _readable(pattern: Any) -> str:
-    if not isinstance(pattern, RegexPattern):
-        return re.sub(r"<\w+:", "<", str(pattern))
-    form, arguments = normalize(str(pattern))[0]
-    return str(form % {name: f"<{name}>" for name in arguments}) or str(pattern).strip("^$")
-
-
-def _scope(view: Any) -> str:
-    of_class = getattr(getattr(view, "cls", None), "throttle_scope", "")
-    scope = getattr(view, "initkwargs", {}).get("throttle_scope", of_class)
-    return scope if isinstance(scope, str) else ""
 
 
 def _examples(paths: tuple[str, ...]) -> dict[str, list[str]]:
@@ -70,7 +32,7 @@ def _examples(paths: tuple[str, ...]) -> dict[str, list[str]]:
 def coverage(policy: Policy) -> Coverage:
     examples = _examples(policy.paths)
     targets = [
-        (route, Target("", path, route.name, route.scope))
+        (route, Target("", path, route.name, traits_of(route.view, "GET").scope))
         for route in project_routes()
         for path in (route.path, *examples.get(route.pattern, ()))
     ]
