@@ -1,5 +1,6 @@
 """Limits and policies in words. Everything returned is plain text, in the active language."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from ratelimit_app.conf import get_conf
 from ratelimit_app.core.duration import DAY, HOUR, MINUTE, SECOND, WEEK, largest_unit
 from ratelimit_app.core.policy import ANONYMOUS, Algorithm, Limit, OnStoreFailure, Policy, Tier
 from ratelimit_app.core.rate import MONTH, Rate
+from ratelimit_app.core.usage import Usage
 from ratelimit_app.models.policies import ALGORITHMS
 
 _KEY_PARTS = {
@@ -74,6 +76,18 @@ def describe_duration(milliseconds: int) -> str:
     return forms[unit] % {"count": _number(count)}
 
 
+def whole_seconds(seconds: float) -> int:
+    """Rounded up, so that a client who is told this does not come back too early."""
+    return max(1, math.ceil(round(seconds, 3)))
+
+
+def describe_wait(seconds: float) -> str:
+    """Like `3 minutes`, rounded up too."""
+    time = whole_seconds(seconds) * SECOND
+    unit = next((unit for unit in (DAY, HOUR, MINUTE) if time >= 2 * unit), SECOND)
+    return describe_duration(math.ceil(time / unit) * unit)
+
+
 def describe_rate(rate: Rate) -> str:
     period = _SINGLE_PERIODS.get(rate.period) or describe_duration(rate.period)
     return _("%(amount)s per %(period)s") % {"amount": _number(rate.amount), "period": period}
@@ -103,6 +117,22 @@ def describe_limit(limit: Limit, *, algorithm: bool = False) -> str:
 
 def describe_limits(limits: Sequence[Limit], *, algorithm: bool = False) -> str:
     return _all(describe_limit(limit, algorithm=algorithm) for limit in limits or [Limit()])
+
+
+def describe_usage(usage: Usage) -> str:
+    """Like `3 used, 7 left; more in 40 seconds`."""
+    figures = {"used": _number(usage.used or 0), "left": _number(usage.remaining or 0)}
+    return "; ".join(filter(None, [_("%(used)s used, %(left)s left") % figures, _outlook(usage)]))
+
+
+def _outlook(usage: Usage) -> str:
+    if usage.retry_after is None:
+        return _("no request fits")
+    if usage.retry_after and usage.definition.concurrent:
+        return _("full until a request ends")
+    if usage.retry_after:
+        return _("next request in %s") % describe_wait(usage.retry_after)
+    return "" if usage.reset_after is None else _("more in %s") % describe_wait(usage.reset_after)
 
 
 def describe_key(key: Sequence[str]) -> str:

@@ -10,9 +10,10 @@ from django.utils.translation import gettext as _
 
 from ratelimit_app.analytics.privacy import is_hashed
 from ratelimit_app.core.policy import IDENTITY_PARTS, Policy
-from ratelimit_app.core.subject import split_subject, subject
+from ratelimit_app.core.subject import ORGANIZATION, split_subject, subject
 from ratelimit_app.identity.caller import Caller
 from ratelimit_app.identity.keys import endpoint_subject, hashed_subject, method_subject
+from ratelimit_app.identity.names import describe
 from ratelimit_app.policies.wording import describe_key
 from ratelimit_app.support.stand_in import StandIn
 from ratelimit_app.web.coverage import coverage
@@ -34,14 +35,31 @@ class Part(NamedTuple):
     likely: bool = True  # else it is worth showing only while it is in use
 
 
+class CounterKey(tuple[Part, ...]):
+    """One value for each part of a policy's key."""
+
+    @property
+    def own(self) -> bool:
+        """Else other clients share it."""
+        return any(part.own for part in self)
+
+    @property
+    def likely(self) -> bool:
+        return all(part.likely for part in self)
+
+    @property
+    def label(self) -> str:
+        return ", ".join(dict.fromkeys(part.label or _in_words(part.subject) for part in self))
+
+
 class Keys(NamedTuple):
-    found: list[tuple[Part, ...]]
+    found: list[CounterKey]
     note: str = ""  # why there are none, or why there may be more
     partial: bool = False  # the one that matters may not be among them
     capped: bool = False  # there are more than MOST_KEYS
 
 
-def key_of(parts: tuple[Part, ...]) -> str:
+def key_of(parts: CounterKey) -> str:
     return "|".join(part.subject for part in parts)
 
 
@@ -53,7 +71,7 @@ def counter_keys(client: StandIn, policy: Policy) -> Keys:
         if read is None:
             return Keys([], _("Exempt: the function for “%s” skips this client.") % part)
         choices[part] = _values(client, policy, part, read)
-    found = list(islice(product(*choices.values()), MOST_KEYS + 1))
+    found = list(map(CounterKey, islice(product(*choices.values()), MOST_KEYS + 1)))
     if len(found) > MOST_KEYS:
         note = _("Only the first %d of its possible counters are covered.") % MOST_KEYS
         return Keys(found[:MOST_KEYS], note, partial=True, capped=True)
@@ -163,3 +181,19 @@ def _what_to_give(unknown: list[str]) -> str:
     else:
         form = _("Counted %s: give what the client sends to see its usage.")
     return form % describe_key(unknown)
+
+
+def _in_words(name: str) -> str:
+    kind, value = split_subject(name)
+    if name == "global":
+        return _("all clients together")
+    if value.startswith("#"):
+        return _("this client's “%s”") % kind.rpartition(".")[2]
+    forms = {
+        ORGANIZATION: _("organization %s"),
+        "tier": _("tier %s"),
+        "region": _("region %s"),
+        "endpoint": "/%s",
+        "method": "%s",
+    }
+    return forms[kind] % value if kind in forms else describe([name])[name]

@@ -18,7 +18,7 @@ from ratelimit_app.policies.matching import Target, ruled_out_by, selected_by
 from ratelimit_app.support.enquiry import CannotHelp, Enquiry
 from ratelimit_app.support.lookup import refusing, settled_by_rule
 from ratelimit_app.support.stand_in import StandIn
-from ratelimit_app.support.usage import Usage, read_usage, store_warning
+from ratelimit_app.support.usage import PolicyReport, report_on, store_warning
 from ratelimit_app.throttling.drop_in import SimpleRateThrottle
 from ratelimit_app.web.requests import view_of
 from ratelimit_app.web.views import drf_option
@@ -31,7 +31,7 @@ class Explanation:
     client: StandIn
     target: Target
     route: ResolverMatch | None
-    met: list[tuple[Usage, str]] = field(default_factory=list)  # each with the reason
+    met: list[tuple[PolicyReport, str]] = field(default_factory=list)  # each with the reason
     passed_over: list[tuple[Policy, str]] = field(default_factory=list)
     in_code: list[str] = field(default_factory=list)  # limits that are not stored
     tone: str = "ok"
@@ -53,8 +53,8 @@ def explain(engine: Engine, method: str, url: str, enquiry: Enquiry, *, counters
         if objection := _objection(policy, target, selected):
             result.passed_over.append((policy, objection))
         else:
-            usage = read_usage(client, compiled, counters=counters)
-            result.met.append((usage, _reason(policy, target, selected)))
+            report = report_on(client, compiled, counters=counters)
+            result.met.append((report, _reason(policy, target, selected)))
     result.in_code = [
         f"{wording.describe_limits(terms.written.limits)}, {wording.describe_key(terms.written.key)}"
         for terms in decorators
@@ -62,12 +62,12 @@ def explain(engine: Engine, method: str, url: str, enquiry: Enquiry, *, counters
     ]
     if route and not view.exempt:
         result.in_code += _drop_in_throttles(route)
-    usages = [usage for usage, _why in result.met]
-    result.warning = store_warning(client, usages) if counters else ""
+    reports = [report for report, _why in result.met]
+    result.warning = store_warning(client, reports) if counters else ""
     if view.for_operators and client.is_operator():
         result.verdict = _("It would pass: nothing keeps an operator from these admin pages.")
     else:
-        result.tone, result.verdict = settled_by_rule(client) or _verdict(result, usages, counters)
+        result.tone, result.verdict = settled_by_rule(client) or _verdict(result, reports, counters)
     return result
 
 
@@ -130,19 +130,19 @@ def _reason(policy: Policy, target: Target, selected: str) -> str:
     return reason
 
 
-def _verdict(result: Explanation, usages: list[Usage], counters: bool) -> tuple[str, str]:
-    if names := refusing(usages):
+def _verdict(result: Explanation, reports: list[PolicyReport], counters: bool) -> tuple[str, str]:
+    if names := refusing(reports):
         return "bad", _("It would be refused with 429 by %s.") % names
-    enforced = [usage for usage in usages if not usage.shadow]
+    enforced = [report for report in reports if not report.shadow]
     if counters and (name := _open_breaker(result, enforced)):
         return "bad", _("It would get 503: the breaker of %s is open.") % name
-    if result.in_code or any(usage.unread for usage in enforced):
+    if result.in_code or any(report.unread for report in enforced):
         return "warn", _("Whether it would pass depends on usage that is not known here.")
-    return "ok", _("It would pass.") if usages else _("It would pass: no policy applies.")
+    return "ok", _("It would pass.") if reports else _("It would pass: no policy applies.")
 
 
-def _open_breaker(result: Explanation, usages: list[Usage]) -> str:
-    names = {usage.policy.name for usage in usages if usage.policy.breaker}
+def _open_breaker(result: Explanation, reports: list[PolicyReport]) -> str:
+    names = {report.policy.name for report in reports if report.policy.breaker}
     endpoint = result.route.route if result.route else ""
     with suppress(status.StoreUnavailable):
         for breaker in status.breakers(result.client.engine) if names else ():

@@ -16,7 +16,7 @@ from ratelimit_app.models.clients import now
 from ratelimit_app.support.counter_keys import is_login_form
 from ratelimit_app.support.enquiry import Enquiry
 from ratelimit_app.support.stand_in import StandIn
-from ratelimit_app.support.usage import Usage, read_usage, store_warning
+from ratelimit_app.support.usage import PolicyReport, report_on, store_warning
 
 _MOST_ROWS = 50
 _MOST_REFUSALS = 20
@@ -27,7 +27,7 @@ class Findings:
     client: StandIn
     tone: str  # "ok", "warn" or "bad"
     verdict: str
-    usages: list[Usage]  # those that refuse come first
+    reports: list[PolicyReport]  # those that refuse come first
     warning: str
     rules: list[AccessRule]
     overrides: list[Override]
@@ -38,27 +38,29 @@ class Findings:
 
 def look_up(engine: Engine, enquiry: Enquiry) -> Findings:
     client = StandIn(engine, enquiry)
-    usages = [read_usage(client, policy) for policy in client.snapshot.policies.values() if policy.active]
-    usages.sort(key=lambda usage: (not usage.refuses, not any(each.in_use for each in usage.readings)))
+    reports = [report_on(client, policy) for policy in client.snapshot.policies.values() if policy.active]
+    reports.sort(key=lambda report: (not report.refuses, not report.in_use))
     in_force = Q(subject__in=client.subjects) & (Q(expires=None) | Q(expires__gt=now()))
     logged_as = {enquiry.subject, client.address.subject if enquiry.address else ""} - {""}
     refusals = [row for name in logged_as for row in recent_refusals(name, _MOST_REFUSALS)]
     return Findings(
         client,
-        *_verdict(client, usages),
-        usages,
-        store_warning(client, usages),
+        *_verdict(client, reports),
+        reports,
+        store_warning(client, reports),
         list(AccessRule.objects.using(database()).filter(in_force).order_by("-pk")[:_MOST_ROWS]),
         list(Override.objects.using(database()).filter(in_force).order_by("-pk")[:_MOST_ROWS]),
         api_keys(enquiry.client),
         sorted(refusals, key=lambda row: row.at, reverse=True)[:_MOST_REFUSALS],
-        _login_addresses(client, usages),
+        _login_addresses(client, reports),
     )
 
 
-def _login_addresses(client: StandIn, usages: list[Usage]) -> list[str]:
+def _login_addresses(client: StandIn, reports: list[PolicyReport]) -> list[str]:
     """Who was lately refused by a policy that locks this account. The log does not say for which account."""
-    names = [usage.policy.name for usage in usages if usage.refuses and is_login_form(client, usage.policy)]
+    names = [
+        report.policy.name for report in reports if report.refuses and is_login_form(client, report.policy)
+    ]
     rows = (row for name in names for row in ThrottleLog.objects.filter(policy=name)[:_MOST_REFUSALS])
     subjects = dict.fromkeys(split_subject(row.client) for row in rows if not is_hashed(row.client))
     return [address for kind, address in subjects if kind == ADDRESS]
@@ -80,23 +82,23 @@ def settled_by_rule(client: StandIn) -> tuple[str, str] | None:
     return ("ok", _("Allowed by a rule: no policy applies.")) if access else None
 
 
-def refusing(usages: list[Usage]) -> str:
+def refusing(reports: list[PolicyReport]) -> str:
     """The policies that refuse just now, or ""."""
     names = [
-        _("%s (banned)") % usage.policy.name
-        if any(reading.banned_for for reading in usage.readings)
-        else usage.policy.name
-        for usage in usages
-        if usage.refuses
+        _("%s (banned)") % report.policy.name
+        if any(each.banned_until for _key, each in report.counters)
+        else report.policy.name
+        for report in reports
+        if report.refuses
     ]
     return str(get_text_list(list(names), _("and")))
 
 
-def _verdict(client: StandIn, usages: list[Usage]) -> tuple[str, str]:
+def _verdict(client: StandIn, reports: list[PolicyReport]) -> tuple[str, str]:
     if settled := settled_by_rule(client):
         return settled
-    if names := refusing(usages):
+    if names := refusing(reports):
         return "bad", _("Being refused by %s.") % names
-    if any(usage.store_failed for usage in usages):
+    if any(report.store_failed for report in reports):
         return "warn", _("Usage is unknown.")
     return "ok", _("None of the counters below is at its limit.")

@@ -25,7 +25,7 @@ from ratelimit_app.store.redis import SharedStore
 from ratelimit_app.support.counter_keys import MOST_KEYS, counter_keys, key_of
 from ratelimit_app.support.enquiry import CannotHelp
 from ratelimit_app.support.stand_in import StandIn
-from ratelimit_app.support.usage import KEYS_PER_CALL, read_usage
+from ratelimit_app.support.usage import KEYS_PER_CALL, report_on
 
 # How the keys of rates and bans end: see policies/counters.py.
 _USAGE_OR_BAN = re.compile(rb"\}:[^:}]+:(?:ban|[a-z]\d+[a-z]+)\Z")
@@ -45,7 +45,7 @@ def reset_client(client: StandIn, policies: Iterable[CompiledPolicy]) -> Reset:
         if own and keys.capped:
             capped.append(policy.name)
         certain = any(all(part.likely for part in parts if part.own) for parts in own)
-        if certain or (own and any(reading.own for reading in read_usage(client, policy).readings)):
+        if certain or (own and any(key.own for key, _usage in report_on(client, policy).counters)):
             cleared.append(policy.name)
         reset_counters(client, policy.policy, [key_of(parts) for parts in own])
     if not capped:

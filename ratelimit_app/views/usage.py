@@ -11,17 +11,18 @@ from rest_framework.renderers import JSONRenderer
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
-from ratelimit_app.core.duration import DAY, HOUR, MINUTE, SECOND
+from ratelimit_app.core.duration import MINUTE
 from ratelimit_app.core.policy import Algorithm, Limit, Policy
 from ratelimit_app.core.rate import Rate
+from ratelimit_app.core.usage import KeyUsage, Usage
 from ratelimit_app.engine import runtime
 from ratelimit_app.engine.pipeline import decide
 from ratelimit_app.engine.refunds import listed
 from ratelimit_app.engine.state import RequestState
 from ratelimit_app.engine.steps import run
-from ratelimit_app.engine.usage import Allowance, Standing, standings
+from ratelimit_app.engine.usage import own_usage
 from ratelimit_app.policies.compiled import CompiledPolicy
-from ratelimit_app.policies.wording import describe_duration
+from ratelimit_app.policies.wording import describe_wait, whole_seconds
 from ratelimit_app.views.publishing import about_limit, about_policy, published, respond
 from ratelimit_app.web import drf
 
@@ -83,44 +84,41 @@ class UsageView(APIView):
     def get(self, request: Request, **kwargs: Any) -> HttpResponse:
         data: dict[str, Any] = {"tier": None, "exempt": True, "policies": []}
         if state := self.state:
-            client, now = state.client, state.engine.clock.time()
+            client = state.client
             if not client.identified:
                 client.identify()
             policies = [] if state.exempt else published(client.snapshot.policies.values())
-            found = [each for each in standings(state.engine, client, policies) if each.policy.limits]
+            found = [each for each in own_usage(state.engine, client, policies) if each.policy.limits]
             data.update(
                 tier=client.tier or None,
                 exempt=state.exempt,
-                policies=[_about_standing(standing, now) for standing in found],
+                policies=[_about_key(each) for each in found],
             )
         return respond(request._request, "usage", data)
 
 
-def _about_standing(standing: Standing, now: float) -> dict[str, Any]:
+def _about_key(found: KeyUsage) -> dict[str, Any]:
     return {
-        **about_policy(standing.policy),
-        "approximate": standing.store_failed or any(each.limit.lease for each in standing.allowances),
-        "ban": _moment(standing.banned_until, now),
-        "limits": [_about_allowance(allowance, now) for allowance in standing.allowances],
+        **about_policy(found.policy),
+        "approximate": found.store_failed or any(usage.definition.lease for usage in found.limits),
+        "ban": _about_time(found.banned_until, found.banned_for),
+        "limits": [_about_usage(usage) for usage in found.limits],
     }
 
 
-def _about_allowance(allowance: Allowance, now: float) -> dict[str, Any]:
+def _about_usage(usage: Usage) -> dict[str, Any]:
     return {
-        "name": allowance.name,
-        **about_limit(allowance.limit),
-        "limit": allowance.size,
-        "used": allowance.used,
-        "remaining": allowance.remaining,
-        "reset": _moment(allowance.reset_at, now),
-        "retry_after": None if allowance.retry_after is None else math.ceil(allowance.retry_after),
+        "name": usage.name,
+        **about_limit(usage.definition),
+        "limit": usage.limit,
+        "used": usage.used,
+        "remaining": usage.remaining,
+        "reset": _about_time(usage.reset_at, usage.reset_after),
+        "retry_after": None if usage.retry_after is None else math.ceil(usage.retry_after),
     }
 
 
-def _moment(at: float | None, now: float) -> dict[str, Any] | None:
-    if at is None:
+def _about_time(at: float | None, after: float | None) -> dict[str, Any] | None:
+    if at is None or after is None:
         return None
-    seconds = max(1, math.ceil(round(at - now, 3)))
-    unit = next((unit for unit in (DAY, HOUR, MINUTE) if seconds * SECOND >= 2 * unit), SECOND)
-    roughly = describe_duration(math.ceil(seconds * SECOND / unit) * unit)
-    return {"at": math.ceil(at), "after": seconds, "description": roughly}
+    return {"at": math.ceil(at), "after": whole_seconds(after), "description": describe_wait(after)}

@@ -43,5 +43,5 @@ def command(name, *arguments):
 
 def readings(response, policy="p"):
     """The units used of each limit, by the counter's label."""
-    (usage,) = [each for each in response.context["found"].usages if each.policy.name == policy]
-    return {reading.label: [gauge.used for gauge in reading.gauges] for reading in usage.readings}
+    (report,) = [each for each in response.context["found"].reports if each.policy.name == policy]
+    return {key.label: [usage.used for usage in counter.limits] for key, counter in report.counters}

@@ -16,7 +16,6 @@ from ratelimit_app.support import resetting
 from ratelimit_app.support.counter_keys import counter_keys, key_of
 from ratelimit_app.support.enquiry import CannotHelp, Enquiry
 from ratelimit_app.support.stand_in import StandIn
-from ratelimit_app.support.usage import label_of
 
 _KEYWORDS = {USER: "user", ORGANIZATION: "organization", API_KEY: "api_key", APPLICATION: "application"}
 
@@ -45,7 +44,7 @@ def _counter(client: StandIn, given: Any) -> tuple[Policy, str, dict[str, str]]:
     if compiled := client.snapshot.policies.get(given.get("policy", "")):
         for parts in counter_keys(client, compiled.policy).found:
             if (key := key_of(parts)) == given.get("key"):
-                return compiled.policy, key, {"policy": compiled.name, "counter": label_of(parts)}
+                return compiled.policy, key, {"policy": compiled.name, "counter": parts.label}
     raise CannotHelp(_("The policy has changed since the page was loaded, so nothing was done."))
 
 

@@ -47,7 +47,7 @@ class ClientLookupAdmin(SupportPage):
             return HttpResponseRedirect(f"{request.path}?{urlencode(fields)}")
         found = look_up(working_engine(), enquiry)
         context["form"] = EnquiryForm(initial=as_typed(enquiry))
-        forms["override"].initial = {"policy": found.usages[0].policy.name} if found.usages else {}
+        forms["override"].initial = {"policy": found.reports[0].policy.name} if found.reports else {}
         context |= {"found": found, "fields": fields, "may": may, "forms": forms, **_names(found, enquiry)}
         return None
 

@@ -5,10 +5,10 @@ from django.core.management.base import CommandParser
 from ratelimit_app.identity.names import describe
 from ratelimit_app.management.client_options import OUT_OF_REACH, ClientCommand, enquiry_of
 from ratelimit_app.management.errors import plain_errors
-from ratelimit_app.policies.wording import describe_extras
+from ratelimit_app.policies import wording
 from ratelimit_app.support.enquiry import working_engine
 from ratelimit_app.support.explaining import Explanation, explain
-from ratelimit_app.support.usage import Usage
+from ratelimit_app.support.usage import PolicyReport
 
 
 class Command(ClientCommand):
@@ -25,8 +25,8 @@ class Command(ClientCommand):
             counters = self.reaches_counters(engine)
             found = explain(engine, method, path, enquiry_of(options), counters=counters)
             self.introduce(found)
-        for usage, reason in found.met:
-            self.show(usage, reason)
+            for report, reason in found.met:
+                self.show(report, reason)
         if found.in_code:
             self.heading("Written in code, so their usage is not shown")
             for limit in found.in_code:
@@ -54,17 +54,19 @@ class Command(ClientCommand):
     def heading(self, text: str) -> None:
         self.stdout.write(self.style.MIGRATE_HEADING(f"\n{text}"))
 
-    def show(self, usage: Usage, reason: str) -> None:
-        self.heading(f"{usage.policy.name}{' (shadow: never refuses)' if usage.shadow else ''}")
-        self.stdout.write("  " + " ".join([reason, *describe_extras(usage.policy)]))
-        if not usage.readings:
-            self.stdout.write(f"  Limit: {usage.limits}")
-        for reading in usage.readings:
-            self.stdout.write(f"  Counter: {reading.label}{'' if reading.own else ' (shared)'}")
-            if reading.banned_for:
-                self.stdout.write(self.style.ERROR(f"    banned for {reading.banned_for}"))
-            for gauge in reading.gauges:
-                line = f"    {gauge.limit}: {'; '.join(filter(None, [gauge.amount, gauge.outlook]))}"
-                self.stdout.write(self.style.ERROR(line) if gauge.full else line)
-        if usage.note:
-            self.stdout.write(f"  {usage.note}")
+    def show(self, report: PolicyReport, reason: str) -> None:
+        self.heading(f"{report.policy.name}{' (shadow: never refuses)' if report.shadow else ''}")
+        self.stdout.write("  " + " ".join([reason, *wording.describe_extras(report.policy)]))
+        if not report.counters:
+            self.stdout.write(f"  Limit: {report.limits}")
+        for key, counter in report.counters:
+            self.stdout.write(f"  Counter: {key.label}{'' if key.own else ' (shared)'}")
+            if counter.banned_for is not None:
+                self.stdout.write(
+                    self.style.ERROR(f"    banned for {wording.describe_wait(counter.banned_for)}")
+                )
+            for usage in counter.limits:
+                line = f"    {wording.describe_limit(usage.definition)}: {wording.describe_usage(usage)}"
+                self.stdout.write(self.style.ERROR(line) if usage.refuses else line)
+        if report.note:
+            self.stdout.write(f"  {report.note}")
