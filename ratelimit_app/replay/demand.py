@@ -1,14 +1,15 @@
 """The smallest amount at which a limit would have refused a client nothing.
 
-The script answers for one amount at a time, so these meters measure the same windows with no limit at all.
-`add` takes a request's cost, which must fit, and the units that it ends up being charged.
+These meters measure the script's windows with no limit at all. The script itself cannot: its log would keep
+every unit of a period, so memory would grow with the access log. tests/replay/test_meters.py holds them to it.
 """
 
-from collections.abc import Sequence
-from datetime import UTC, datetime
-from functools import lru_cache
+import calendar
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
 
-from ratelimit_app.core.duration import DAY, WEEK
+from ratelimit_app.core.duration import DAY, SECOND, WEEK
 from ratelimit_app.core.policy import Algorithm
 from ratelimit_app.core.rate import MONTH
 
@@ -17,41 +18,27 @@ _SLICES = 120
 _FIRST_MONDAY = 4 * DAY
 
 
-class FixedMeter:
-    __slots__ = ("_end", "_period", "_used", "peak")
+class WindowMeter:
+    """For a fixed window and, if the window before is `weighted` in, for a sliding one."""
 
-    def __init__(self, period: int) -> None:
-        self._period = period
-        self.peak = self._used = self._end = 0
+    __slots__ = ("_before", "_end", "_period", "_used", "_weighted", "peak")
 
-    def add(self, at: int, cost: int, charged: int) -> None:
-        if at >= self._end:
-            self._used, self._end = 0, _window_end(at, self._period)
-        if self._used + cost > self.peak:
-            self.peak = self._used + cost
-        self._used += charged
-
-
-class WeightedMeter:
-    __slots__ = ("_before", "_end", "_period", "_used", "peak")
-
-    def __init__(self, period: int) -> None:
-        self._period = period
+    def __init__(self, period: int, weighted: bool = False) -> None:
+        self._period, self._weighted = period, weighted
         self.peak = self._used = self._before = self._end = 0
 
     def add(self, at: int, cost: int, charged: int) -> None:
-        period = self._period
+        """`cost` must fit, and `charged` is what the request keeps once its status is known."""
         if at >= self._end:
-            self._before = self._used if at < self._end + period else 0
-            self._used, self._end = 0, _window_end(at, period)
-        needed = self._used + cost - self._before * (at - self._end) // period
-        if needed > self.peak:
-            self.peak = needed
+            self._before = self._used if self._weighted and at < self._end + self._period else 0
+            self._used, self._end = 0, _window_end(at, self._period)
+        carried_over = self._before and -(self._before * (at - self._end) // self._period)
+        self.peak = max(self.peak, carried_over + self._used + cost)
         self._used += charged
 
 
-class SlidingMeter:
-    """For a log, and for a bucket whose burst is as large as its amount."""
+class LogMeter:
+    """For a sliding log, and for a bucket whose burst is as large as its amount."""
 
     __slots__ = ("_period", "_slice_end", "_times", "_units", "_used", "peak")
 
@@ -62,47 +49,34 @@ class SlidingMeter:
         self.peak = self._used = self._slice_end = 0
 
     def add(self, at: int, cost: int, charged: int) -> None:
-        times, units, gone = self._times, self._units, at - self._period
-        while times and times[0] <= gone:
+        times, units = self._times, self._units
+        while times and times[0] <= at - self._period:
             del times[0]
             self._used -= units.pop(0)
-        if self._used + cost > self.peak:
-            self.peak = self._used + cost
-        if not charged:
-            return
+        self.peak = max(self.peak, self._used + cost)
         self._used += charged
-        if at < self._slice_end:
-            times[-1] = at
-            units[-1] += charged
-        else:
+        if charged and at < self._slice_end:
+            times[-1], units[-1] = at, units[-1] + charged
+        elif charged:
             times.append(at)
             units.append(charged)
             self._slice_end = at + self._period // _SLICES
 
 
-Meter = FixedMeter | WeightedMeter | SlidingMeter
-_METERS: dict[Algorithm, type[Meter]] = {
-    Algorithm.FIXED_WINDOW: FixedMeter,
-    Algorithm.SLIDING_WINDOW: WeightedMeter,
-}
+Meter = WindowMeter | LogMeter
 
 
-def meter_for(algorithm: Algorithm) -> type[Meter]:
-    return _METERS.get(algorithm, SlidingMeter)
+def meter_for(algorithm: Algorithm) -> Callable[[int], Meter]:
+    if algorithm in (Algorithm.FIXED_WINDOW, Algorithm.SLIDING_WINDOW):
+        return partial(WindowMeter, weighted=algorithm is Algorithm.SLIDING_WINDOW)
+    return LogMeter
 
 
 def _window_end(at: int, period: int) -> int:
     if period == MONTH:
-        return _month_end(at // DAY)
+        year, month, day = time.gmtime(at // SECOND)[:3]
+        return (at // DAY - day + 1 + calendar.monthrange(year, month)[1]) * DAY
     return at - (at - (0 if period % WEEK else _FIRST_MONDAY)) % period + period
-
-
-@lru_cache(maxsize=16)
-def _month_end(day: int) -> int:
-    today = datetime.fromtimestamp(day * DAY // 1000, UTC)
-    return (
-        int(datetime(today.year + today.month // 12, today.month % 12 + 1, 1, tzinfo=UTC).timestamp()) * 1000
-    )
 
 
 def amount_sparing(sorted_peaks: Sequence[int], per_mille: int) -> int:
