@@ -1,5 +1,6 @@
 """The operator's pages. Each module registers its own with the default site."""
 
+from django.apps import apps
 from django.contrib import admin
 
 from ratelimit_app.admin import clients, dashboard, editing, log, overload, replay, support
@@ -9,6 +10,6 @@ __all__ = ["clients", "dashboard", "editing", "log", "overload", "register_on", 
 
 def register_on(site: admin.AdminSite) -> None:
     """Put this app's pages on another admin site too."""
-    for model, model_admin in list(admin.site._registry.items()):
-        if model._meta.app_label == "ratelimit_app" and not site.is_registered(model):
-            site.register(model, type(model_admin))
+    for model in apps.get_app_config("ratelimit_app").get_models():
+        if admin.site.is_registered(model) and not site.is_registered(model):
+            site.register(model, type(admin.site.get_model_admin(model)))

@@ -5,7 +5,7 @@ from typing import Any
 import django
 from django.contrib import admin, messages
 from django.contrib.admin.models import CHANGE, LogEntry
-from django.contrib.admin.options import get_content_type_for_model
+from django.contrib.contenttypes.models import ContentType
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
@@ -43,7 +43,7 @@ class PageAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         messages.success(request, deed)
         LogEntry.objects.create(
             user_id=request.user.pk,  # type: ignore[misc]
-            content_type=get_content_type_for_model(self.model),
+            content_type=ContentType.objects.get_for_model(self.model, for_concrete_model=False),
             object_id=subject,
             object_repr=deed[:200],
             action_flag=CHANGE,

@@ -17,6 +17,12 @@ _KINDS = {"user": USER, "organization": ORGANIZATION, "key": API_KEY, "applicati
 
 
 class ClientCommand(BaseCommand):
+    from_command_line = False
+
+    def run_from_argv(self, argv: list[str]) -> None:
+        self.from_command_line = True
+        super().run_from_argv(argv)
+
     def add_arguments(self, parser: CommandParser) -> None:
         client = parser.add_mutually_exclusive_group()
         client.add_argument("--user", help="a username, e-mail address or ID")
@@ -28,7 +34,7 @@ class ClientCommand(BaseCommand):
 
     def reaches_counters(self, engine: Engine) -> bool:
         """With the memory store, only code inside the serving process does, through `call_command`."""
-        return engine.store.redis is not None or not self._called_from_command_line  # type: ignore[attr-defined]
+        return engine.store.redis is not None or not self.from_command_line
 
 
 def enquiry_of(options: dict[str, Any]) -> Enquiry:

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from django.http import HttpResponse
+from django.http import HttpRequest, HttpResponse
 from django.utils.decorators import method_decorator
 from django.views.decorators.cache import never_cache
 from rest_framework.authentication import BaseAuthentication, SessionAuthentication
@@ -62,6 +62,10 @@ class UsageView(APIView):
     ratelimit_exempt = True
     state: RequestState | None = None
 
+    def setup(self, request: HttpRequest, *args: Any, **kwargs: Any) -> None:
+        super().setup(request, *args, **kwargs)
+        self.http_request = request  # for the page's context processors, which expect Django's own
+
     def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
         return super().perform_content_negotiation(request, force=True)  # JSON is only for errors
 
@@ -94,7 +98,7 @@ class UsageView(APIView):
                 exempt=state.exempt,
                 policies=[_about_key(each) for each in found],
             )
-        return respond(request._request, "usage", data)
+        return respond(self.http_request, "usage", data)
 
 
 def _about_key(found: KeyUsage) -> dict[str, Any]:
