@@ -5,7 +5,9 @@ from typing import Any
 
 def _every(seconds: int, task: str) -> dict[str, dict[str, Any]]:
     # A later run does all that a missed one would have, so runs need not pile up while no worker is there.
-    return {task: {"task": task, "schedule": seconds, "options": {"expires": 6 * seconds}}}
+    # Celery's own scheduler reads `expires`. django-celery-beat drops that, and reads `expire_seconds`.
+    options = {"expires": 6 * seconds, "expire_seconds": 6 * seconds}
+    return {task: {"task": task, "schedule": seconds, "options": options}}
 
 
 BEAT_SCHEDULE = _every(10, "ratelimit_app.tasks.aggregate") | _every(300, "ratelimit_app.tasks.prune")
