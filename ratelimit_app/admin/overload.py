@@ -54,15 +54,15 @@ class OverloadAdmin(PageAdmin):
         form = LevelForm(request.POST if action == "set" else None)
         context |= {"may": allowed, "form": form}
         if not (engine := runtime.engine()):
-            context["trouble"] = _("Rate limiting is switched off by the ENABLED setting.")
+            context["problem"] = _("Rate limiting is switched off by the ENABLED setting.")
         else:
             try:
                 if action and (action != "set" or form.is_valid()):
-                    self.report_deed(request, _act(engine, request, form))
+                    self.report_action(request, _act(engine, request, form))
                     return HttpResponseRedirect(request.get_full_path())
                 context |= _state(engine)
             except status.StoreUnavailable:
-                context["trouble"] = _("Redis does not answer, so nothing here can be seen or changed.")
+                context["problem"] = _("Redis does not answer, so nothing here can be seen or changed.")
         return None
 
 

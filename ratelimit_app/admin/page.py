@@ -38,16 +38,16 @@ class PageAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         """Fill in the context, or return a response in place of the page."""
         raise NotImplementedError
 
-    def report_deed(self, request: HttpRequest, deed: str, subject: str | None = None) -> None:
+    def report_action(self, request: HttpRequest, summary: str, subject: str | None = None) -> None:
         """Tell the operator what was done, and keep it in the admin's log."""
-        messages.success(request, deed)
+        messages.success(request, summary)
         LogEntry.objects.create(
             user_id=request.user.pk,  # type: ignore[misc]
             content_type=ContentType.objects.get_for_model(self.model, for_concrete_model=False),
             object_id=subject,
-            object_repr=deed[:200],
+            object_repr=summary[:200],
             action_flag=CHANGE,
-            change_message=deed,
+            change_message=summary,
         )
 
 

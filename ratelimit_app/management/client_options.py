@@ -7,7 +7,7 @@ from django.core.management.base import BaseCommand, CommandError, CommandParser
 from ratelimit_app.core.subject import API_KEY, APPLICATION, ORGANIZATION, USER
 from ratelimit_app.engine.engine import Engine
 from ratelimit_app.identity.names import find
-from ratelimit_app.support.enquiry import Enquiry, read_address
+from ratelimit_app.support.client_query import ClientQuery, read_address
 
 OUT_OF_REACH = (
     "The store is 'memory', so the server's counters are in its own processes, out of this one's reach."
@@ -37,11 +37,11 @@ class ClientCommand(BaseCommand):
         return engine.store.redis is not None or not self.from_command_line
 
 
-def enquiry_of(options: dict[str, Any]) -> Enquiry:
+def client_query(options: dict[str, Any]) -> ClientQuery:
     # An empty shell variable must not turn one client into all of them.
     for name in (*_KINDS, "ip", "value", "policy"):
         if options.get(name) is not None and not str(options[name]).strip():
             raise CommandError(f"--{name} is empty.")
     clients = [find(kind, options[name]) for name, kind in _KINDS.items() if options[name] is not None]
     address = read_address(options["ip"]) if options["ip"] else ""
-    return Enquiry(clients[0] if clients else "", address, options["value"] or "")
+    return ClientQuery(clients[0] if clients else "", address, options["value"] or "")

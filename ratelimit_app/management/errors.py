@@ -8,14 +8,14 @@ from django.db import DatabaseError
 
 from ratelimit_app.analytics.recorder import STORE_FAULTS
 from ratelimit_app.identity.names import UnknownClient
-from ratelimit_app.support.enquiry import CannotHelp
+from ratelimit_app.support.client_query import SupportError
 
 
 @contextmanager
 def plain_errors() -> Iterator[None]:
     try:
         yield
-    except (CannotHelp, UnknownClient) as error:
+    except (SupportError, UnknownClient) as error:
         raise CommandError(str(error)) from None
     except DatabaseError as error:
         raise CommandError(f"The database failed: {error}. Has migrate been run?") from error

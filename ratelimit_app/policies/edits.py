@@ -104,7 +104,7 @@ class Edit:
 
     def check(self, state: Mappings) -> None:
         """Raise the first problem that this edit would bring. Those that were there do not block a repair."""
-        if problems := list(_problems(self.applied_to(state))):
+        if self and (problems := list(_problems(self.applied_to(state)))):
             known = {str(problem) for problem in _problems(state)}
             for problem in problems:
                 if str(problem) not in known:

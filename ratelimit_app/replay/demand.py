@@ -1,7 +1,7 @@
 """The smallest amount at which a limit would have refused a client nothing.
 
 These meters measure the script's windows with no limit at all. The script itself cannot: its log would keep
-every unit of a period, so memory would grow with the access log. tests/replay/test_meters.py holds them to it.
+every unit of a period, so memory would grow with the access log. A property test holds them to it.
 """
 
 import calendar

@@ -15,7 +15,7 @@ from ratelimit_app.identity.caller import Caller
 from ratelimit_app.identity.keys import endpoint_subject, hashed_subject, method_subject
 from ratelimit_app.identity.names import describe
 from ratelimit_app.policies.wording import describe_key
-from ratelimit_app.support.stand_in import StandIn
+from ratelimit_app.support.simulated_client import SimulatedClient
 from ratelimit_app.web.coverage import coverage
 from ratelimit_app.web.routes import project_routes
 
@@ -63,7 +63,7 @@ def key_of(parts: CounterKey) -> str:
     return "|".join(part.subject for part in parts)
 
 
-def counter_keys(client: StandIn, policy: Policy) -> Keys:
+def counter_keys(client: SimulatedClient, policy: Policy) -> Keys:
     choices = {}
     for part in policy.key:
         # A body field cannot exempt anyone, and the made-up request has no body.
@@ -83,15 +83,15 @@ def counter_keys(client: StandIn, policy: Policy) -> Keys:
     return Keys(found, _what_to_give(unknown), bool(unknown))
 
 
-def _values(client: StandIn, policy: Policy, part: str, read: str) -> list[Part]:
-    enquiry, kind = client.enquiry, part.partition(":")[0]
+def _values(client: SimulatedClient, policy: Policy, part: str, read: str) -> list[Part]:
+    query, kind = client.query, part.partition(":")[0]
     if not client.has_request and part in ("endpoint", "method"):
         values = _of_any_request(policy, part)
     elif read != client.address.subject:
         # Code may have passed `limiter.hit` a value of its own in place of a client.
         given = _given(client, policy, part) if part in _OF_CLIENT else []
-        known = enquiry.client or enquiry.address or part == "global" or client.has_request
-        return [Part(read, own=read == enquiry.client or part == "token"), *given] if known else given
+        known = query.client or query.address or part == "global" or client.has_request
+        return [Part(read, own=read == query.client or part == "token"), *given] if known else given
     elif part == "region":
         # Any region's counter is this client's only if another part says so.
         tried = not client.has_request and any(other in _OF_CLIENT for other in policy.key)
@@ -100,9 +100,9 @@ def _values(client: StandIn, policy: Policy, part: str, read: str) -> list[Part]
     else:
         values = _given(client, policy, part) + _guessed(client, part)
     # Where a request lacks the part, its address stands in.
-    certain = part in _OF_CLIENT or (client.has_request and kind in _OF_URL and not enquiry.value)
+    certain = part in _OF_CLIENT or (client.has_request and kind in _OF_URL and not query.value)
     certain = certain or (part == "region" and not client.context.conf.region_header)
-    if enquiry.address and part != "method" and (certain or not client.has_request):
+    if query.address and part != "method" and (certain or not client.has_request):
         values.append(Part(client.address.subject, own=True, likely=certain))
     return values
 
@@ -117,8 +117,8 @@ def _of_any_request(policy: Policy, part: str) -> list[Part]:
     return [Part(name, path, likely=False) for name, path in paths.items()]
 
 
-def _given(client: StandIn, policy: Policy, part: str) -> list[Part]:
-    if not (value := client.enquiry.value):
+def _given(client: SimulatedClient, policy: Policy, part: str) -> list[Part]:
+    if not (value := client.query.value):
         return []
     name = Caller(client.context, client.snapshot, (part,), value).key((part,))
     if not is_hashed(name) or (part in _OF_CLIENT and client.has_request):
@@ -126,10 +126,10 @@ def _given(client: StandIn, policy: Policy, part: str) -> list[Part]:
     return [Part(name, _("the value given"), own=True, likely=part not in _OF_CLIENT or _for_code(policy))]
 
 
-def _guessed(client: StandIn, part: str) -> list[Part]:
+def _guessed(client: SimulatedClient, part: str) -> list[Part]:
     """A login form is sent before anyone is signed in, so its counter has the name that was typed."""
     account, (kind, _colon, field) = client.account, part.partition(":")
-    if account is None or client.api_key or (client.has_request and client.enquiry.value):
+    if account is None or client.api_key or (client.has_request and client.query.value):
         return []
     if part == "token" and (token := getattr(account, "auth_token", None)):
         return [Part(hashed_subject(client.context, part, token), _("the user's DRF token"), own=True)]
@@ -144,7 +144,7 @@ def _guessed(client: StandIn, part: str) -> list[Part]:
     ]
 
 
-def _names_account(client: StandIn, part: str) -> bool:
+def _names_account(client: SimulatedClient, part: str) -> bool:
     fields = (client.account.USERNAME_FIELD, *_ACCOUNT_FIELDS) if client.account else ()
     return part in [f"body:{field}" for field in fields]
 
@@ -153,18 +153,18 @@ def _for_code(policy: Policy) -> bool:
     return not (policy.paths or policy.views or policy.scopes)
 
 
-def is_login_form(client: StandIn, policy: Policy) -> bool:
+def is_login_form(client: SimulatedClient, policy: Policy) -> bool:
     """Whether the policy knows this user only by a name typed into a form."""
     by_name = any(_names_account(client, part) for part in policy.key)
     return by_name and set(policy.key).isdisjoint(IDENTITY_PARTS)
 
 
-def as_limited(client: StandIn, policy: Policy) -> StandIn:
+def as_limited(client: SimulatedClient, policy: Policy) -> SimulatedClient:
     """The client whose tier and overrides choose the limits of these counters."""
-    enquiry = client.enquiry
+    query = client.query
     if is_login_form(client, policy):
-        return StandIn(client.engine, replace(enquiry, client=""))
-    if enquiry.value and not (enquiry.subject or client.has_request) and _for_code(policy):
+        return SimulatedClient(client.engine, replace(query, client=""))
+    if query.value and not (query.subject or client.has_request) and _for_code(policy):
         client = copy(client)
         client.tier = client.snapshot.default_tier  # as in `limiter.hit`
     return client

@@ -13,9 +13,9 @@ from ratelimit_app.engine.engine import Engine
 from ratelimit_app.models import AccessRule, ApiKey, Override, ThrottleLog
 from ratelimit_app.models.changes import database
 from ratelimit_app.models.clients import now
+from ratelimit_app.support.client_query import ClientQuery
 from ratelimit_app.support.counter_keys import is_login_form
-from ratelimit_app.support.enquiry import Enquiry
-from ratelimit_app.support.stand_in import StandIn
+from ratelimit_app.support.simulated_client import SimulatedClient
 from ratelimit_app.support.usage import PolicyReport, report_on, store_warning
 
 _MOST_ROWS = 50
@@ -23,8 +23,8 @@ _MOST_REFUSALS = 20
 
 
 @dataclass(frozen=True, slots=True)
-class Findings:
-    client: StandIn
+class LookupResult:
+    client: SimulatedClient
     tone: str  # "ok", "warn" or "bad"
     verdict: str
     reports: list[PolicyReport]  # those that refuse come first
@@ -36,27 +36,27 @@ class Findings:
     login_addresses: list[str]
 
 
-def look_up(engine: Engine, enquiry: Enquiry) -> Findings:
-    client = StandIn(engine, enquiry)
+def look_up(engine: Engine, query: ClientQuery) -> LookupResult:
+    client = SimulatedClient(engine, query)
     reports = [report_on(client, policy) for policy in client.snapshot.policies.values() if policy.active]
     reports.sort(key=lambda report: (not report.refuses, not report.in_use))
     in_force = Q(subject__in=client.subjects) & (Q(expires=None) | Q(expires__gt=now()))
-    logged_as = {enquiry.subject, client.address.subject if enquiry.address else ""} - {""}
+    logged_as = {query.subject, client.address.subject if query.address else ""} - {""}
     refusals = [row for name in logged_as for row in recent_refusals(name, _MOST_REFUSALS)]
-    return Findings(
+    return LookupResult(
         client,
         *_verdict(client, reports),
         reports,
         store_warning(client, reports),
         list(AccessRule.objects.using(database()).filter(in_force).order_by("-pk")[:_MOST_ROWS]),
         list(Override.objects.using(database()).filter(in_force).order_by("-pk")[:_MOST_ROWS]),
-        api_keys(enquiry.client),
+        api_keys(query.client),
         sorted(refusals, key=lambda row: row.at, reverse=True)[:_MOST_REFUSALS],
         _login_addresses(client, reports),
     )
 
 
-def _login_addresses(client: StandIn, reports: list[PolicyReport]) -> list[str]:
+def _login_addresses(client: SimulatedClient, reports: list[PolicyReport]) -> list[str]:
     """Who was lately refused by a policy that locks this account. The log does not say for which account."""
     names = [
         report.policy.name for report in reports if report.refuses and is_login_form(client, report.policy)
@@ -74,7 +74,7 @@ def api_keys(owner: str) -> list[ApiKey]:
     return list(keys.order_by("revoked", "-pk")[:_MOST_ROWS])
 
 
-def settled_by_rule(client: StandIn) -> tuple[str, str] | None:
+def settled_by_rule(client: SimulatedClient) -> tuple[str, str] | None:
     """A tone and a verdict, if no policy gets a say."""
     access = client.access()
     if access == AccessRule.Action.BLOCK:
@@ -94,7 +94,7 @@ def refusing(reports: list[PolicyReport]) -> str:
     return str(get_text_list(list(names), _("and")))
 
 
-def _verdict(client: StandIn, reports: list[PolicyReport]) -> tuple[str, str]:
+def _verdict(client: SimulatedClient, reports: list[PolicyReport]) -> tuple[str, str]:
     if settled := settled_by_rule(client):
         return settled
     if names := refusing(reports):

@@ -22,9 +22,9 @@ from ratelimit_app.policies.counters import build_effective
 from ratelimit_app.quotas.checkpoints import forget_quotas
 from ratelimit_app.store.base import RESET, UNANSWERED, Call
 from ratelimit_app.store.redis import SharedStore
+from ratelimit_app.support.client_query import SupportError
 from ratelimit_app.support.counter_keys import MOST_KEYS, counter_keys, key_of
-from ratelimit_app.support.enquiry import CannotHelp
-from ratelimit_app.support.stand_in import StandIn
+from ratelimit_app.support.simulated_client import SimulatedClient
 from ratelimit_app.support.usage import KEYS_PER_CALL, report_on
 
 # How the keys of rates and bans end: see policies/counters.py.
@@ -36,7 +36,7 @@ class Reset(NamedTuple):
     warning: str = ""  # if some of its counters were out of reach
 
 
-def reset_client(client: StandIn, policies: Iterable[CompiledPolicy]) -> Reset:
+def reset_client(client: SimulatedClient, policies: Iterable[CompiledPolicy]) -> Reset:
     """Clear the counters that are this client's alone."""
     cleared, capped = [], []
     for policy in policies:
@@ -57,7 +57,7 @@ def reset_client(client: StandIn, policies: Iterable[CompiledPolicy]) -> Reset:
     return Reset(cleared, warning % {"policies": ", ".join(capped), "most": MOST_KEYS})
 
 
-def reset_counters(client: StandIn, policy: Policy, keys: list[str]) -> None:
+def reset_counters(client: SimulatedClient, policy: Policy, keys: list[str]) -> None:
     rule = _every_counter(policy)
     size = max(1, KEYS_PER_CALL * 4 // max(1, len(rule.counters)))
     for start in range(0, len(keys), size):
@@ -70,7 +70,7 @@ def reset_counters(client: StandIn, policy: Policy, keys: list[str]) -> None:
                 _must_be_answered(step)
 
 
-def lift_ban(client: StandIn, policy: Policy, key: str) -> None:
+def lift_ban(client: SimulatedClient, policy: Policy, key: str) -> None:
     """Usage stays, and the refusals that led to the ban are forgotten."""
     engine = client.engine
     state = RequestState(engine, client, None)
@@ -101,8 +101,8 @@ def _must_be_answered(call: Call) -> None:
         raise _store_is_down()
 
 
-def _store_is_down() -> CannotHelp:
-    return CannotHelp(_("Redis does not answer, so this was not done, or only in part. Try again."))
+def _store_is_down() -> SupportError:
+    return SupportError(_("Redis does not answer, so this was not done, or only in part. Try again."))
 
 
 def reset_everyone(engine: Engine, policy: str | None = None) -> Iterator[int]:
@@ -110,7 +110,7 @@ def reset_everyone(engine: Engine, policy: str | None = None) -> Iterator[int]:
     store = engine.store
     if not isinstance(store, SharedStore):
         if policy:
-            raise CannotHelp(_("The memory store cannot be searched. Name a client, or reset everything."))
+            raise SupportError(_("The memory store cannot be searched. Name a client, or reset everything."))
         store.clear()
     else:
         try:

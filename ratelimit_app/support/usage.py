@@ -11,7 +11,7 @@ from ratelimit_app.engine.usage import read_usage
 from ratelimit_app.policies import wording
 from ratelimit_app.policies.compiled import CompiledPolicy
 from ratelimit_app.support.counter_keys import CounterKey, as_limited, counter_keys, key_of
-from ratelimit_app.support.stand_in import StandIn
+from ratelimit_app.support.simulated_client import SimulatedClient
 
 # Requests wait while Redis runs a script, so each call stays short.
 KEYS_PER_CALL = 50
@@ -43,7 +43,7 @@ class PolicyReport:
         return not self.shadow and any(usage.refuses for _key, usage in self.counters)
 
 
-def report_on(client: StandIn, policy: CompiledPolicy, *, counters: bool = True) -> PolicyReport:
+def report_on(client: SimulatedClient, policy: CompiledPolicy, *, counters: bool = True) -> PolicyReport:
     """Without `counters`, give only the limits."""
     limited = as_limited(client, policy.policy)
     (blank,) = read_usage(client.engine, limited, [(policy, None)])
@@ -51,7 +51,7 @@ def report_on(client: StandIn, policy: CompiledPolicy, *, counters: bool = True)
     if not blank.limits:
         return report
     if policy.by_region and not client.region:
-        client.doubt(_("The client's region is not known here, and some limits differ by region."))
+        client.add_caveat(_("The client's region is not known here, and some limits differ by region."))
     keys, report.note, partial, _capped = counter_keys(client, policy.policy)
     report.unread = partial or not counters
     for start in range(0, len(keys) if counters else 0, KEYS_PER_CALL):
@@ -68,7 +68,7 @@ def report_on(client: StandIn, policy: CompiledPolicy, *, counters: bool = True)
     return report
 
 
-def store_warning(client: StandIn, reports: Iterable[PolicyReport]) -> str:
+def store_warning(client: SimulatedClient, reports: Iterable[PolicyReport]) -> str:
     if any(report.store_failed for report in reports):
         return _(
             "Redis does not answer, so usage and bans cannot be seen or reset. Meanwhile each policy "

@@ -129,7 +129,7 @@ def test_resolvers_are_asked_and_a_shared_counter_is_reset_only_on_purpose(
     assert readings(page) == {"organization example.com": [0]}
 
 
-def test_a_resolver_that_needs_a_real_request_is_a_doubt_not_a_fault(configure, scene, admin_client, alice):
+def test_a_resolver_that_needs_a_real_request_is_a_caveat_not_a_fault(configure, scene, admin_client, alice):
     configure(TIER_RESOLVER="tests.support.functions.from_session")
     scene.policy(TWO)
     alice.groups.add(Group.objects.create(name="Customers"))
@@ -243,7 +243,7 @@ def test_each_action_has_its_permission(scene, alice, action, permission):
 )
 def test_any_client_that_the_log_links_to_has_a_page(scene, admin_client, name):
     scene.policy(TWO, f"{TWO}, key: [region, client, tier]", f"{TWO}, key: [application, user_agent]")
-    assert act(admin_client, "reset_all", name).context["found"].client.enquiry.subject == name
+    assert act(admin_client, "reset_all", name).context["found"].client.query.subject == name
 
 
 def test_the_log_names_an_address_that_was_reset_with_its_user(scene, admin_client, alice):

@@ -11,8 +11,8 @@ from ratelimit_app.core.rate import parse_rate
 from ratelimit_app.core.subject import ADDRESS
 from ratelimit_app.identity.names import UnknownClient, describe
 from ratelimit_app.models.clients import KEY_SHAPE
-from ratelimit_app.support.enquiry import Enquiry, find_client, read_address
-from ratelimit_app.support.explaining import LONGEST_URL
+from ratelimit_app.support.client_query import ClientQuery, find_client, read_address
+from ratelimit_app.support.explanation import LONGEST_URL
 
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS")
 _HOURS = {1: _("1 hour"), 24: _("1 day"), 7 * 24: _("1 week"), 30 * 24: _("30 days")}
@@ -28,7 +28,7 @@ class SearchInput(forms.TextInput):
         return KEY_SHAPE.sub(r"rl_\1", value) if value else None
 
 
-class EnquiryForm(forms.Form):
+class ClientQueryForm(forms.Form):
     client = forms.CharField(
         label=_("Client"),
         required=False,
@@ -61,30 +61,30 @@ class EnquiryForm(forms.Form):
                 address = read_address(other)
         except UnknownClient as error:
             self.add_error("ip", str(error))
-        self.enquiry = Enquiry(client, address, self.cleaned_data.get("value", ""))
+        self.query = ClientQuery(client, address, self.cleaned_data.get("value", ""))
         return self.cleaned_data
 
 
-def as_fields(enquiry: Enquiry) -> dict[str, str]:
-    """What an EnquiryForm reads back as this enquiry."""
-    fields = {"client": enquiry.client, "ip": enquiry.address, "value": enquiry.value}
-    if enquiry.address and not enquiry.client:
-        fields |= {"client": f"{ADDRESS}:{enquiry.address}", "ip": ""}
+def as_fields(query: ClientQuery) -> dict[str, str]:
+    """What a ClientQueryForm reads back as this query."""
+    fields = {"client": query.client, "ip": query.address, "value": query.value}
+    if query.address and not query.client:
+        fields |= {"client": f"{ADDRESS}:{query.address}", "ip": ""}
     return {name: text for name, text in fields.items() if text}
 
 
-def as_typed(enquiry: Enquiry) -> dict[str, str]:
+def as_typed(query: ClientQuery) -> dict[str, str]:
     """The same, with the client's name where that means no other."""
-    fields = as_fields(enquiry)
+    fields = as_fields(query)
     if client := fields.get("client"):
         name = describe([client])[client]
         with suppress(UnknownClient):
-            if find_client(name) == enquiry.subject:
+            if find_client(name) == query.subject:
                 fields["client"] = name
     return fields
 
 
-class RequestForm(EnquiryForm):
+class RequestForm(ClientQueryForm):
     method = forms.CharField(
         label=_("Method"),
         required=False,

@@ -10,29 +10,29 @@ from django.utils.translation import gettext as _
 
 from ratelimit_app.admin.clients.fields import KINDS
 from ratelimit_app.admin.support import actions
-from ratelimit_app.admin.support.forms import BlockForm, EnquiryForm, OverrideForm, as_fields, as_typed
+from ratelimit_app.admin.support.forms import BlockForm, ClientQueryForm, OverrideForm, as_fields, as_typed
 from ratelimit_app.admin.support.page import SupportPage
 from ratelimit_app.identity.names import describe
 from ratelimit_app.models import AccessRule, ClientLookup
-from ratelimit_app.support.enquiry import CannotHelp, Enquiry, working_engine
-from ratelimit_app.support.lookup import Findings, look_up
-from ratelimit_app.support.stand_in import StandIn
+from ratelimit_app.support.client_query import ClientQuery, SupportError, working_engine
+from ratelimit_app.support.lookup import LookupResult, look_up
+from ratelimit_app.support.simulated_client import SimulatedClient
 
 
 @admin.register(ClientLookup)
 class ClientLookupAdmin(SupportPage):
     template = "ratelimit_app/admin/support/lookup.html"
 
-    def enquire(self, request: HttpRequest, data: Any, context: dict[str, Any]) -> HttpResponse | None:
+    def search(self, request: HttpRequest, data: Any, context: dict[str, Any]) -> HttpResponse | None:
         may = {name: request.user.has_perm(action.permission) for name, action in actions.BY_NAME.items()}
         action = request.POST.get("action", "")
         if action and not may.get(action):
             raise PermissionDenied
-        form = context["form"] = EnquiryForm(data)
+        form = context["form"] = ClientQueryForm(data)
         engine = working_engine()
-        if not (form.is_valid() and form.enquiry):
+        if not (form.is_valid() and form.query):
             return None
-        enquiry, fields = form.enquiry, as_fields(form.enquiry)
+        query, fields = form.query, as_fields(form.query)
         active = [name for name, policy in engine.snapshot.policies.items() if policy.active]
         forms = {
             "override": OverrideForm(request.POST if action == "override" else None, active),
@@ -41,38 +41,38 @@ class ClientLookupAdmin(SupportPage):
         invalid = action in forms and not forms[action].is_valid()
         if action and not invalid:
             given = forms[action].cleaned_data if action in forms else request.POST
-            self._act(request, action, StandIn(engine, enquiry), given)
+            self._act(request, action, SimulatedClient(engine, query), given)
         # A value may be a secret, so it is never put in a URL.
-        if request.method == "POST" and not (invalid or enquiry.value):
+        if request.method == "POST" and not (invalid or query.value):
             return HttpResponseRedirect(f"{request.path}?{urlencode(fields)}")
-        found = look_up(working_engine(), enquiry)
-        context["form"] = EnquiryForm(initial=as_typed(enquiry))
+        found = look_up(working_engine(), query)
+        context["form"] = ClientQueryForm(initial=as_typed(query))
         forms["override"].initial = {"policy": found.reports[0].policy.name} if found.reports else {}
-        context |= {"found": found, "fields": fields, "may": may, "forms": forms, **_names(found, enquiry)}
+        context |= {"found": found, "fields": fields, "may": may, "forms": forms, **_names(found, query)}
         return None
 
-    def _act(self, request: HttpRequest, action: str, client: StandIn, given: Any) -> None:
+    def _act(self, request: HttpRequest, action: str, client: SimulatedClient, given: Any) -> None:
         try:
-            deed = actions.BY_NAME[action].run(client, given)
-        except (CannotHelp, ValueError) as error:
+            summary = actions.BY_NAME[action].run(client, given)
+        except (SupportError, ValueError) as error:
             messages.error(request, str(error))
         else:
-            self.report_deed(request, deed, client.enquiry.subject)
+            self.report_action(request, summary, client.query.subject)
 
 
-def _names(found: Findings, enquiry: Enquiry) -> dict[str, Any]:
+def _names(found: LookupResult, query: ClientQuery) -> dict[str, Any]:
     client = found.client
     rows: list[Any] = [*found.rules, *found.overrides]
-    related = [name for name in (client.user, client.organization) if name and name != enquiry.client]
-    names = describe([enquiry.subject, *related, *(row.subject for row in rows)])
+    related = [name for name in (client.user, client.organization) if name and name != query.client]
+    names = describe([query.subject, *related, *(row.subject for row in rows)])
     for row in rows:
         row.client_name = f"{KINDS[row.subject.partition(':')[0]]} {names[row.subject]}"
     blocks = [rule.subject for rule in found.rules if rule.action == AccessRule.Action.BLOCK]
-    can_have_rows = bool(enquiry.client or client.address.ip)
+    can_have_rows = bool(query.client or client.address.ip)
     return {
-        "name": names[enquiry.subject] or _("The value given"),
-        "kind": KINDS.get(client.kind, _("Address") if enquiry.address else ""),
+        "name": names[query.subject] or _("The value given"),
+        "kind": KINDS.get(client.kind, _("Address") if query.address else ""),
         "related": [(KINDS[name.partition(":")[0]], name, names[name]) for name in related],
         "can_have_rows": can_have_rows,
-        "has_own_block": can_have_rows and actions.row_subject(enquiry) in blocks,
+        "has_own_block": can_have_rows and actions.row_subject(query) in blocks,
     }

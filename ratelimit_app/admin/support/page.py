@@ -6,7 +6,7 @@ from django.http import HttpRequest, HttpResponse
 
 from ratelimit_app.admin.client_links import page_url
 from ratelimit_app.admin.page import PageAdmin
-from ratelimit_app.support.enquiry import CannotHelp
+from ratelimit_app.support.client_query import SupportError
 
 
 class SupportPage(PageAdmin):
@@ -16,11 +16,11 @@ class SupportPage(PageAdmin):
         pages = "clientlookup", "requesttester", "policy", "override", "accessrule", "throttlelog"
         context["urls"] = {name: page_url(self.admin_site, request, name) for name in pages}
         try:
-            return self.enquire(request, request.POST or request.GET or None, context)
-        except CannotHelp as error:
-            context["trouble"] = str(error)
+            return self.search(request, request.POST or request.GET or None, context)
+        except SupportError as error:
+            context["problem"] = str(error)
             return None
 
-    def enquire(self, request: HttpRequest, data: Any, context: dict[str, Any]) -> HttpResponse | None:
-        """As `answer`, given what was entered. Raises CannotHelp."""
+    def search(self, request: HttpRequest, data: Any, context: dict[str, Any]) -> HttpResponse | None:
+        """As `answer`, given what was entered. Raises SupportError."""
         raise NotImplementedError

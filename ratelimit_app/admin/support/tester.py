@@ -8,15 +8,15 @@ from django.http import HttpRequest
 from ratelimit_app.admin.support.forms import RequestForm, as_fields, as_typed
 from ratelimit_app.admin.support.page import SupportPage
 from ratelimit_app.models import RequestTester
-from ratelimit_app.support.enquiry import working_engine
-from ratelimit_app.support.explaining import explain
+from ratelimit_app.support.client_query import working_engine
+from ratelimit_app.support.explanation import explain
 
 
 @admin.register(RequestTester)
 class RequestTesterAdmin(SupportPage):
     template = "ratelimit_app/admin/support/tester.html"
 
-    def enquire(self, request: HttpRequest, data: Any, context: dict[str, Any]) -> None:
+    def search(self, request: HttpRequest, data: Any, context: dict[str, Any]) -> None:
         # Naming a client shows what the look-up shows, so it takes that page's permission.
         about_clients = context["about_clients"] = request.user.has_perm("ratelimit_app.view_clientlookup")
         form = context["form"] = RequestForm(data if data and "path" in data else None)
@@ -26,6 +26,6 @@ class RequestTesterAdmin(SupportPage):
         engine = working_engine()
         if form.is_valid():
             method, path = form.cleaned_data["method"] or "GET", form.cleaned_data["path"]
-            context["found"] = explain(engine, method, path, form.enquiry)
-            context["fields"] = as_fields(form.enquiry)
-            form.data = data.dict() | as_typed(form.enquiry)
+            context["found"] = explain(engine, method, path, form.query)
+            context["fields"] = as_fields(form.query)
+            form.data = data.dict() | as_typed(form.query)

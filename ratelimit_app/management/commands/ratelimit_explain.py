@@ -3,11 +3,11 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from ratelimit_app.identity.names import describe
-from ratelimit_app.management.client_options import OUT_OF_REACH, ClientCommand, enquiry_of
+from ratelimit_app.management.client_options import OUT_OF_REACH, ClientCommand, client_query
 from ratelimit_app.management.errors import plain_errors
 from ratelimit_app.policies import wording
-from ratelimit_app.support.enquiry import working_engine
-from ratelimit_app.support.explaining import Explanation, explain
+from ratelimit_app.support.client_query import working_engine
+from ratelimit_app.support.explanation import Explanation, explain
 from ratelimit_app.support.usage import PolicyReport
 
 
@@ -23,7 +23,7 @@ class Command(ClientCommand):
         with plain_errors():
             engine = working_engine()
             counters = self.reaches_counters(engine)
-            found = explain(engine, method, path, enquiry_of(options), counters=counters)
+            found = explain(engine, method, path, client_query(options), counters=counters)
             self.introduce(found)
             for report, reason in found.met:
                 self.show(report, reason)
@@ -36,16 +36,16 @@ class Command(ClientCommand):
             for policy, reason in found.passed_over:
                 self.stdout.write(f"  {policy.name}: {reason}")
         self.stdout.write("")
-        for warning in filter(None, [*found.client.doubts, found.warning if counters else OUT_OF_REACH]):
+        for warning in filter(None, [*found.client.caveats, found.warning if counters else OUT_OF_REACH]):
             self.stdout.write(self.style.WARNING(warning))
         styles = {"ok": self.style.SUCCESS, "warn": self.style.WARNING, "bad": self.style.ERROR}
         self.stdout.write(styles[found.tone](found.verdict))
 
     def introduce(self, found: Explanation) -> None:
         client, target = found.client, found.target
-        subjects = [name for name in dict.fromkeys([client.enquiry.client, client.organization]) if name]
+        subjects = [name for name in dict.fromkeys([client.query.client, client.organization]) if name]
         who = [f"{name} ({subject})" for subject, name in describe(subjects).items()]
-        origin = f" from {client.enquiry.address}" if client.enquiry.address else ""
+        origin = f" from {client.query.address}" if client.query.address else ""
         self.stdout.write(f"Request  {target.method} {target.path}")
         self.stdout.write(f"View     {target.view or 'none: no URL pattern matches'}")
         self.stdout.write(f"Client   {' in '.join(who) or 'anonymous'}{origin}")

@@ -6,13 +6,13 @@ from tqdm import tqdm
 
 from ratelimit_app.core.readers import suggestion
 from ratelimit_app.engine.engine import Engine
-from ratelimit_app.management.client_options import OUT_OF_REACH, ClientCommand, enquiry_of
+from ratelimit_app.management.client_options import OUT_OF_REACH, ClientCommand, client_query
 from ratelimit_app.management.errors import plain_errors
 from ratelimit_app.policies.wording import describe_key
-from ratelimit_app.support.enquiry import Enquiry, working_engine
+from ratelimit_app.support.client_query import ClientQuery, working_engine
 from ratelimit_app.support.lookup import api_keys
 from ratelimit_app.support.resetting import reset_client, reset_everyone
-from ratelimit_app.support.stand_in import StandIn
+from ratelimit_app.support.simulated_client import SimulatedClient
 
 # The limits of decorators and drop-in throttles are not stored. The log shows them under names with a dot.
 _NAMED_BY_CODE = re.compile(r"[\w-]+\.[\w.-]+", re.ASCII)
@@ -28,20 +28,20 @@ class Command(ClientCommand):
 
     def handle(self, **options: Any) -> None:
         with plain_errors():
-            enquiry, policy = enquiry_of(options), options["policy"]
-            if options["all"] and (enquiry or policy):
+            query, policy = client_query(options), options["policy"]
+            if options["all"] and (query or policy):
                 raise CommandError("--all resets everything. Leave it out to reset a policy or a client.")
-            if not (options["all"] or enquiry or policy):
+            if not (options["all"] or query or policy):
                 raise CommandError("Say what to reset: --user, --ip, --policy and so on, or --all.")
             engine = working_engine()
             stored = engine.snapshot.policies
-            if policy and policy not in stored and (enquiry or not _NAMED_BY_CODE.fullmatch(policy)):
+            if policy and policy not in stored and (query or not _NAMED_BY_CODE.fullmatch(policy)):
                 raise CommandError(
                     f"There is no stored policy named {policy!r}. {suggestion(policy, stored)}"
                 )
             if not self.reaches_counters(engine):
                 raise CommandError(f"{OUT_OF_REACH} Restart the server, or use the admin's client look-up.")
-            report = self.one(engine, enquiry, policy) if enquiry else self.everyone(engine, policy)
+            report = self.one(engine, query, policy) if query else self.everyone(engine, policy)
         if options["verbosity"]:
             self.stdout.write(report)
 
@@ -54,8 +54,8 @@ class Command(ClientCommand):
         count = f" Counters deleted: {total:,}." if engine.store.redis else ""
         return f"Reset the usage and bans of every client in {policy or 'every policy'}.{count}"
 
-    def one(self, engine: Engine, enquiry: Enquiry, name: str | None) -> str:
-        client = StandIn(engine, enquiry)
+    def one(self, engine: Engine, query: ClientQuery, name: str | None) -> str:
+        client = SimulatedClient(engine, query)
         policies = [each for each in client.snapshot.policies.values() if name in (None, each.name)]
         cleared, warning = reset_client(client, policies)
         if warning:
@@ -73,6 +73,6 @@ class Command(ClientCommand):
         lines = [f"Reset usage and bans in: {', '.join(cleared) or 'no policy'}."]
         if left:
             lines += ["Left alone, being shared or counted by something that was not given:", *left]
-        if keys := [key.prefix for key in api_keys(enquiry.client) if not key.revoked]:
+        if keys := [key.prefix for key in api_keys(query.client) if not key.revoked]:
             lines.append(f"API keys are clients of their own. Reset them with --key: {', '.join(keys)}")
-        return "\n".join(lines + client.doubts)
+        return "\n".join(lines + client.caveats)

@@ -21,12 +21,12 @@ from ratelimit_app.identity import names
 from ratelimit_app.models import AccessRule, ApiKey, Override, TierAssignment
 
 
-class CannotHelp(Exception):
+class SupportError(Exception):
     """The message is for the operator."""
 
 
 @dataclass(frozen=True, slots=True)
-class Enquiry:
+class ClientQuery:
     client: str = ""  # the subject of a user, organization, API key or application
     address: str = ""  # one address, without a port or prefix
     value: str = ""  # of a key part that a request carries, such as the name typed into a login form
@@ -43,9 +43,9 @@ class Enquiry:
 def working_engine() -> Engine:
     engine = runtime.engine()
     if engine is None:
-        raise CannotHelp(_("Rate limiting is switched off by the ENABLED setting, so nobody is refused."))
+        raise SupportError(_("Rate limiting is switched off by the ENABLED setting, so nobody is refused."))
     if not engine.snapshot.loaded:
-        raise CannotHelp(_("The policies cannot be read from the database. Has migrate been run?"))
+        raise SupportError(_("The policies cannot be read from the database. Has migrate been run?"))
     return engine
 
 

@@ -14,7 +14,7 @@ from ratelimit_app.core.subject import API_KEY, APPLICATION, NETWORK, ORGANIZATI
 from ratelimit_app.engine.engine import Engine
 from ratelimit_app.identity.client import Client
 from ratelimit_app.identity.names import user_model, with_keys
-from ratelimit_app.support.enquiry import Enquiry
+from ratelimit_app.support.client_query import ClientQuery
 
 _TIER_SOURCES = {
     "resolver": gettext_lazy("given by TIER_RESOLVER"),
@@ -37,25 +37,25 @@ class _UserWithoutRow:
         self.pk = self.id = pk
 
 
-class StandIn(Client):
-    """`doubts` says what could not be found out. Without `http`, no particular request is meant."""
+class SimulatedClient(Client):
+    """`caveats` says what could not be found out. Without `http`, no particular request is meant."""
 
-    def __init__(self, engine: Engine, enquiry: Enquiry, http: HttpRequest | None = None) -> None:
+    def __init__(self, engine: Engine, query: ClientQuery, http: HttpRequest | None = None) -> None:
         self.engine = engine
-        self.enquiry = enquiry
+        self.query = query
         self.has_request = http is not None
-        self.doubts: list[str] = []
+        self.caveats: list[str] = []
         if http is None:
             http = HttpRequest()
             http.method, http.path, http.path_info = "GET", "/", "/"
-        http.META["REMOTE_ADDR"] = enquiry.address
+        http.META["REMOTE_ADDR"] = query.address
         super().__init__(engine.identity, engine.snapshot, http)
-        self.kind = enquiry.client.partition(":")[0]
+        self.kind = query.client.partition(":")[0]
         self._sign_in()
         self.identify()
 
     def _sign_in(self) -> None:
-        name = self.enquiry.client
+        name = self.query.client
         user = name if self.kind == USER else ""
         self.organization = name if self.kind == ORGANIZATION else ""
         self.application = name if self.kind == APPLICATION else ""
@@ -64,11 +64,13 @@ class StandIn(Client):
             if key and self.context.clock.time() < key.expires:
                 self.api_key, user = key, key.owner
             else:
-                self.doubt(_("This key is revoked, expired or deleted, so its requests count as anonymous."))
+                self.add_caveat(
+                    _("This key is revoked, expired or deleted, so its requests count as anonymous.")
+                )
         model, pk = user_model(), split_subject(user)[1]
         self.account: Any = with_keys(model, [pk]).first() if user and model else None
         if user and not self.account:
-            self.doubt(_("The user has no row in the database, so only the ID is known."))
+            self.add_caveat(_("The user has no row in the database, so only the ID is known."))
         anonymous: Any = api_settings.UNAUTHENTICATED_USER
         # DRF's request passes both on to Django's.
         self.request = Request(self.http)
@@ -82,12 +84,14 @@ class StandIn(Client):
             self.name = self.organization
             self.tier, self.tier_source = self._find_tier()
             self.name = self.address.subject
-            self.doubt(_("A member or an API key may have a tier or overrides of its own."))
-        if self.context.directory.has_networks and not self.enquiry.address:
-            self.doubt(_("Some networks have rules or overrides. Give an address to check those too."))
+            self.add_caveat(_("A member or an API key may have a tier or overrides of its own."))
+        if self.context.directory.has_networks and not self.query.address:
+            self.add_caveat(_("Some networks have rules or overrides. Give an address to check those too."))
         conf = self.context.conf
         if self.kind in (USER, API_KEY) and (conf.tier_resolver or conf.organization_resolver):
-            self.doubt(_("If the project's resolvers read headers or a session, real requests may differ."))
+            self.add_caveat(
+                _("If the project's resolvers read headers or a session, real requests may differ.")
+            )
 
     def ask(self, function: RequestFunction | None) -> Any:
         """A function that fails on a made-up request is not at fault, so nothing is logged."""
@@ -95,19 +99,19 @@ class StandIn(Client):
             return None
         name = getattr(function, "__qualname__", type(function).__qualname__)
         if self.kind in (ORGANIZATION, APPLICATION):
-            self.doubt(_("What %s would answer is unknown without a user.") % name)
+            self.add_caveat(_("What %s would answer is unknown without a user.") % name)
             return None
         try:
             value = function(self.request)
         except Exception as error:
             message = _("What %(name)s would answer is unknown: without a real request it raised %(error)s.")
-            self.doubt(message % {"name": name, "error": type(error).__name__})
+            self.add_caveat(message % {"name": name, "error": type(error).__name__})
             return None
         return None if value == "" else value
 
-    def doubt(self, sentence: str) -> None:
-        if sentence not in self.doubts:
-            self.doubts.append(sentence)
+    def add_caveat(self, sentence: str) -> None:
+        if sentence not in self.caveats:
+            self.caveats.append(sentence)
 
     @property
     def tier_origin(self) -> str:
@@ -116,7 +120,7 @@ class StandIn(Client):
     @property
     def subjects(self) -> list[str]:
         """Every name under which a rule or an override can reach this client."""
-        names = [self.enquiry.client, self.user, self.organization]
+        names = [self.query.client, self.user, self.organization]
         names.append(self.api_key.organization if self.api_key else "")
         if ip := self.address.ip:
             sizes = range(ip.max_prefixlen + 1)

@@ -15,9 +15,9 @@ from ratelimit_app.engine.engine import Engine
 from ratelimit_app.overload import status
 from ratelimit_app.policies import wording
 from ratelimit_app.policies.matching import Target, ruled_out_by, selected_by
-from ratelimit_app.support.enquiry import CannotHelp, Enquiry
+from ratelimit_app.support.client_query import ClientQuery, SupportError
 from ratelimit_app.support.lookup import refusing, settled_by_rule
-from ratelimit_app.support.stand_in import StandIn
+from ratelimit_app.support.simulated_client import SimulatedClient
 from ratelimit_app.support.usage import PolicyReport, report_on, store_warning
 from ratelimit_app.throttling.drop_in import SimpleRateThrottle
 from ratelimit_app.web.requests import view_of
@@ -28,7 +28,7 @@ LONGEST_URL = 2000
 
 @dataclass(slots=True)
 class Explanation:
-    client: StandIn
+    client: SimulatedClient
     target: Target
     route: ResolverMatch | None
     met: list[tuple[PolicyReport, str]] = field(default_factory=list)  # each with the reason
@@ -39,10 +39,12 @@ class Explanation:
     warning: str = ""
 
 
-def explain(engine: Engine, method: str, url: str, enquiry: Enquiry, *, counters: bool = True) -> Explanation:
+def explain(
+    engine: Engine, method: str, url: str, query: ClientQuery, *, counters: bool = True
+) -> Explanation:
     """`url` is a path or a whole URL. Without `counters`, the store is not asked."""
     http, host = _made_up_request(method, url)
-    client, route, view = StandIn(engine, enquiry, http), http.resolver_match, view_of(http)
+    client, route, view = SimulatedClient(engine, query, http), http.resolver_match, view_of(http)
     target = Target(http.method or "", http.path_info, route.view_name if route else "", view.scope, host)
     result = Explanation(client, target, route)
     decorators = decorators_on(route.func, target) if route else []
@@ -74,7 +76,7 @@ def explain(engine: Engine, method: str, url: str, enquiry: Enquiry, *, counters
 def _made_up_request(method: str, url: str) -> tuple[HttpRequest, str]:
     method, url = method.strip().upper(), url.strip()
     if not re.fullmatch("[A-Z][A-Z_-]{0,19}", method):
-        raise CannotHelp(_("The method must be a word such as GET or POST, and comes before the path."))
+        raise SupportError(_("The method must be a word such as GET or POST, and comes before the path."))
     http = HttpRequest()
     try:
         whole = re.match("https?://", url, re.IGNORECASE)
@@ -83,7 +85,7 @@ def _made_up_request(method: str, url: str) -> tuple[HttpRequest, str]:
             raise ValueError
     except ValueError:
         message = _("Give a path such as /api/items/, or a whole URL, of at most %d characters.")
-        raise CannotHelp(message % LONGEST_URL) from None
+        raise SupportError(message % LONGEST_URL) from None
     http.method, http.GET = method, QueryDict(parts.query)
     http.path = http.path_info = unquote(parts.path) or "/"
     if host := (parts.hostname or "").removesuffix("."):
