@@ -17,7 +17,7 @@ from ratelimit_app.engine import runtime
 from ratelimit_app.policies.matching import Target, ruled_out_by
 from ratelimit_app.policies.snapshot import Snapshot
 from ratelimit_app.throttling import ScopedRateThrottle, SimpleRateThrottle
-from ratelimit_app.views.publishing import HEADER_MEANINGS, is_published
+from ratelimit_app.views.public_policies import HEADER_MEANINGS, is_published
 from ratelimit_app.web.cors import header_names
 from ratelimit_app.web.routes import Route, api_routes
 from ratelimit_app.web.views import traits_of

@@ -3,9 +3,9 @@
 from django.apps import apps
 from django.contrib import admin
 
-from ratelimit_app.admin import clients, dashboard, editing, log, overload, replay, support
+from ratelimit_app.admin import clients, dashboard, log, overload, policies, replay, support
 
-__all__ = ["clients", "dashboard", "editing", "log", "overload", "register_on", "replay", "support"]
+__all__ = ["clients", "dashboard", "log", "overload", "policies", "register_on", "replay", "support"]
 
 
 def register_on(site: admin.AdminSite) -> None:

@@ -12,69 +12,69 @@ from ratelimit_app.engine import runtime
 from ratelimit_app.overload import status
 
 
-class Sign(NamedTuple):
+class Badge(NamedTuple):
     tone: str
     label: str
     advice: str = ""
 
 
-def health_line() -> list[Sign]:
+def health_line() -> list[Badge]:
     state = health()
     return [_store(state), *_records(state), *_set_up(state), *(() if state.store == "down" else _overload())]
 
 
-def _store(state: Health) -> Sign:
+def _store(state: Health) -> Badge:
     return {
-        "ok": Sign("ok", _("Redis answers")),
-        "memory": Sign("quiet", _("Memory store: each process counts alone")),
-        "off": Sign("warn", _("Limiting is off"), _("The ENABLED setting is False.")),
-        "recovered": Sign(
+        "ok": Badge("ok", _("Redis answers")),
+        "memory": Badge("quiet", _("Memory store: each process counts alone")),
+        "off": Badge("warn", _("Limiting is off"), _("The ENABLED setting is False.")),
+        "recovered": Badge(
             "warn", _("Redis is back"), _("A process went without it in the last 15 minutes. See its log.")
         ),
-        "down": Sign(
+        "down": Badge(
             "bad", _("Redis is down"), _("Each policy is doing what it is set to do when the store fails.")
         ),
     }[state.store]
 
 
-def _records(state: Health) -> Iterator[Sign]:
+def _records(state: Health) -> Iterator[Badge]:
     if state.rollup_late:
-        yield Sign(
+        yield Badge(
             "bad",
             _("Roll-up is %s min behind") % exact((state.rollup_lag or 0) // 60),
             _("Run Celery and beat with this app's schedule, or ratelimit_aggregate from cron."),
         )
     elif state.rollup_lag is not None:
-        yield Sign("ok", _("Roll-up lag: %s s") % state.rollup_lag)
+        yield Badge("ok", _("Roll-up lag: %s s") % state.rollup_lag)
     if state.lost:
         advice = _("A buffer filled up in the last day, so totals are too low.")
-        yield Sign("bad", _("Requests not counted: %s") % exact(state.lost), advice)
+        yield Badge("bad", _("Requests not counted: %s") % exact(state.lost), advice)
     if state.unlisted:
         advice = _("In the last day, too many to name or log one by one. Totals include them.")
-        yield Sign("warn", _("Requests without detail: %s") % exact(state.unlisted), advice)
+        yield Badge("warn", _("Requests without detail: %s") % exact(state.unlisted), advice)
     if not (state.lost or state.unlisted):
-        yield Sign("ok", _("Nothing dropped"))
+        yield Badge("ok", _("Nothing dropped"))
 
 
-def _set_up(state: Health) -> Iterator[Sign]:
+def _set_up(state: Health) -> Iterator[Badge]:
     if state.proxy_trouble:
         advice = _("Forwarded addresses are ignored, so clients may share one limit. Check TRUSTED_PROXIES.")
-        yield Sign("bad", _("Proxy not trusted"), advice)
+        yield Badge("bad", _("Proxy not trusted"), advice)
     else:
-        yield Sign("ok", _("No proxy trouble"))
+        yield Badge("ok", _("No proxy trouble"))
     if state.missing_policies:
         advice = _("Code names them, but they are not stored, so those requests are not limited.")
-        yield Sign("bad", _("Missing policies: %s") % ", ".join(state.missing_policies), advice)
+        yield Badge("bad", _("Missing policies: %s") % ", ".join(state.missing_policies), advice)
     others = sorted(
         name for name in state.troubles if name.partition(":")[0] not in ("proxy", "missing", "store")
     )
     if others:
-        yield Sign(
+        yield Badge(
             "warn", _("Errors: %s") % ", ".join(others), _("The ratelimit_app logger has the details.")
         )
 
 
-def _overload() -> Iterator[Sign]:
+def _overload() -> Iterator[Badge]:
     if engine := runtime.engine():
         with suppress(status.StoreUnavailable):
             for breaker in status.breakers(engine):
@@ -85,13 +85,13 @@ def _overload() -> Iterator[Sign]:
                     if breaker.shadow
                     else _("Its view is failing.")
                 )
-                yield Sign("warn" if breaker.shadow else "bad", label, advice)
+                yield Badge("warn" if breaker.shadow else "bad", label, advice)
             load = status.load(engine)
             if load.level:
                 label = _("Load: %(percent)d%% (%(cause)s)") % {
                     "percent": 100 * load.level,
                     "cause": load.cause,
                 }
-                yield Sign("warn", label, _("Adaptive policies have lowered their limits."))
+                yield Badge("warn", label, _("Adaptive policies have lowered their limits."))
             elif engine.snapshot.adaptive:
-                yield Sign("ok", _("Load is normal"))
+                yield Badge("ok", _("Load is normal"))

@@ -15,7 +15,7 @@ from ratelimit_app.core.validation import InvalidPolicy
 from ratelimit_app.models import LogReplay
 from ratelimit_app.policies.syntax import LARGEST_FILE
 from ratelimit_app.replay import layout
-from ratelimit_app.replay.reading import MEBIBYTE, ReplayError
+from ratelimit_app.replay.log_files import MEBIBYTE, ReplayError
 from ratelimit_app.replay.report import Report
 from ratelimit_app.replay.session import Replay
 

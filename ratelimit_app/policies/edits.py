@@ -25,7 +25,7 @@ _FIELD_ORDER = [
 ]
 
 
-class Line(NamedTuple):
+class DiffLine(NamedTuple):
     sign: str  # "+", "-" or " "
     text: str
 
@@ -51,13 +51,13 @@ class Difference(NamedTuple):
         before, after = self.before or {}, self.after or {}
         return [field for field in _in_order(before | after) if before.get(field) != after.get(field)]
 
-    def lines(self) -> list[Line]:
+    def lines(self) -> list[DiffLine]:
         old, new = _as_lines(self.kind, self.before), _as_lines(self.kind, self.after)
         lines = []
         for tag, old_start, old_end, start, end in difflib.SequenceMatcher(None, old, new).get_opcodes():
             if tag != "equal":
-                lines += [Line("-", text) for text in old[old_start:old_end]]
-            lines += [Line(" " if tag == "equal" else "+", text) for text in new[start:end]]
+                lines += [DiffLine("-", text) for text in old[old_start:old_end]]
+            lines += [DiffLine(" " if tag == "equal" else "+", text) for text in new[start:end]]
         return lines
 
 

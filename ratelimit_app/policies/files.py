@@ -12,8 +12,8 @@ from ratelimit_app.core.readers import entries, shown
 from ratelimit_app.core.serialization import to_mapping
 from ratelimit_app.core.validation import check_references, conflicts
 from ratelimit_app.policies import syntax
-from ratelimit_app.policies.kept_algorithms import with_stored_algorithms
 from ratelimit_app.policies.stored import parse_member
+from ratelimit_app.policies.stored_algorithms import with_stored_algorithms
 
 VERSION = 1
 MOST_MEMBERS = 10_000

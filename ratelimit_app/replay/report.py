@@ -9,9 +9,9 @@ from typing import Any
 
 from ratelimit_app.core.policy import Algorithm, Policy
 from ratelimit_app.core.rate import Rate
-from ratelimit_app.replay.demand import amount_sparing
-from ratelimit_app.replay.judging import obstacle, reservations
-from ratelimit_app.replay.reading import Log
+from ratelimit_app.replay.eligibility import caveats, why_ineligible
+from ratelimit_app.replay.log_files import Log
+from ratelimit_app.replay.peak_usage import amount_sparing
 from ratelimit_app.replay.simulation import Simulation
 from ratelimit_app.replay.tallies import ClientTally, PolicyTally, Steps
 
@@ -37,7 +37,7 @@ def of_log(log: Log, span: tuple[int, int], steps: Steps) -> Report:
 
 
 @dataclass
-class Describer:
+class ReportBuilder:
     fields: Collection[str]
     tier: str
     steps: Steps
@@ -45,7 +45,9 @@ class Describer:
 
     def simulation(self, simulation: Simulation, invalid: Mapping[str, str]) -> Report:
         policies, tallies, denied = simulation.source.policies, simulation.policies, sum(simulation.denied)
-        unjudged = {each.name: obstacle(each, self.fields) for each in policies if each.name not in tallies}
+        unjudged = {
+            each.name: why_ineligible(each, self.fields) for each in policies if each.name not in tallies
+        }
         return {
             "matched": sum(client.requests for client in simulation.clients.values()),
             "allowed": sum(self.requests) - denied,
@@ -77,7 +79,7 @@ class Describer:
             "banned": tally.banned,
             **_clients(tally.clients),
             "suggestions": _suggestions(tally) if tally.clients and policy.limits else [],
-            "notes": list(reservations(policy, self.fields, self.tier)),
+            "notes": list(caveats(policy, self.fields, self.tier)),
         }
 
 

@@ -13,9 +13,9 @@ from ratelimit_app.models.changes import database
 from ratelimit_app.policies.files import parse_document
 from ratelimit_app.policies.stored import read_stored
 from ratelimit_app.replay import report
-from ratelimit_app.replay.judging import wanted_fields
-from ratelimit_app.replay.logged import LoggedRequest, Routes
-from ratelimit_app.replay.reading import MEBIBYTE, Log, Progress, ReplayError, expected_form
+from ratelimit_app.replay.eligibility import wanted_fields
+from ratelimit_app.replay.log_files import MEBIBYTE, Log, Progress, ReplayError, expected_form
+from ratelimit_app.replay.logged_requests import LoggedRequest, Routes
 from ratelimit_app.replay.simulation import Simulation
 from ratelimit_app.replay.tallies import Steps
 
@@ -84,12 +84,12 @@ class Replay:
             if progress:
                 progress(len(batch))
 
-        describe = report.Describer(log.fields, self._tier, steps, requests)
+        builder = report.ReportBuilder(log.fields, self._tier, steps, requests)
         result = {"source": "draft" if self._is_draft else "stored", **report.of_log(log, span, steps)}
-        result |= describe.simulation(main, {} if self._is_draft else self._invalid)
+        result |= builder.simulation(main, {} if self._is_draft else self._invalid)
         result["likely_proxy"] = main.likely_proxy() or None
         if stored:
-            result["stored"] = describe.simulation(stored, self._invalid)
+            result["stored"] = builder.simulation(stored, self._invalid)
             result["difference"] = report.difference(result, result["stored"], newly_denied, newly_allowed)
         return result
 

@@ -18,9 +18,9 @@ from ratelimit_app.identity.cache import ClientCache
 from ratelimit_app.identity.context import IdentityContext
 from ratelimit_app.policies.counters import SLOT_LIFETIME
 from ratelimit_app.policies.snapshot import Snapshot
+from ratelimit_app.replay.eligibility import as_replayed
 from ratelimit_app.replay.formats import USER
-from ratelimit_app.replay.judging import as_replayed
-from ratelimit_app.replay.logged import LoggedClient, LoggedRequest
+from ratelimit_app.replay.logged_requests import LoggedClient, LoggedRequest
 from ratelimit_app.replay.tallies import ClientTally, PolicyTally, Steps
 from ratelimit_app.store.memory import MemoryStore
 

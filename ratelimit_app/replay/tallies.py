@@ -6,7 +6,7 @@ from ratelimit_app.core.counting import BAN, PolicyCheck
 from ratelimit_app.core.duration import DAY, HOUR, MINUTE, SECOND, WEEK
 from ratelimit_app.core.policy import Algorithm, Policy
 from ratelimit_app.engine.refunds import counts
-from ratelimit_app.replay.demand import Meter, meter_for
+from ratelimit_app.replay.peak_usage import Meter, meter_for
 
 _MOST_STEPS = 48
 _STEPS = (

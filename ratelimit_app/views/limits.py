@@ -9,7 +9,7 @@ from ratelimit_app.conf import get_conf
 from ratelimit_app.core.policy import ANONYMOUS, Limit, Policy
 from ratelimit_app.engine import runtime
 from ratelimit_app.policies.snapshot import Snapshot
-from ratelimit_app.views.publishing import HEADER_MEANINGS, about_limit, about_policy, published, respond
+from ratelimit_app.views.public_policies import HEADER_MEANINGS, about_limit, about_policy, published, respond
 from ratelimit_app.web.cors import header_names
 
 

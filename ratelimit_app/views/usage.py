@@ -23,7 +23,7 @@ from ratelimit_app.engine.steps import run
 from ratelimit_app.engine.usage import own_usage
 from ratelimit_app.policies.compiled import CompiledPolicy
 from ratelimit_app.policies.wording import describe_wait, whole_seconds
-from ratelimit_app.views.publishing import about_limit, about_policy, published, respond
+from ratelimit_app.views.public_policies import about_limit, about_policy, published, respond
 from ratelimit_app.web import drf
 
 # DRF answers bad credentials with either, by the first authentication class.

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ratelimit_app.replay.formats import LineParser
-from ratelimit_app.replay.logged import decode_path
+from ratelimit_app.replay.logged_requests import decode_path
 from ratelimit_app.replay.times import parse_time
 from tests.replay.logs import NOON, traefik
 from tests.servers import Nginx, eventually

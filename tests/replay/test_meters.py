@@ -10,7 +10,7 @@ from ratelimit_app import limiter, testing
 from ratelimit_app.core.duration import DAY, SECOND
 from ratelimit_app.core.policy import Algorithm
 from ratelimit_app.core.rate import parse_rate
-from ratelimit_app.replay.demand import meter_for
+from ratelimit_app.replay.peak_usage import meter_for
 
 START = 1_832_976_000 * SECOND  # 1 February 2028, in a leap year
 WINDOWS = [

@@ -5,7 +5,7 @@ import pytest
 from django.core.management import call_command
 
 from ratelimit_app import signals, testing
-from ratelimit_app.replay.reading import ReplayError
+from ratelimit_app.replay.log_files import ReplayError
 from tests.replay.logs import NOON, document, line, policy, replay, traefik
 
 pytestmark = pytest.mark.django_db

@@ -11,8 +11,8 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
 
+from ratelimit_app.admin.clients.changelist import ClientsAdmin, ExpiryFilter
 from ratelimit_app.admin.clients.fields import as_typed, name_choices, subject_of
-from ratelimit_app.admin.clients.listing import ClientsAdmin, ExpiryFilter
 from ratelimit_app.admin.clients.rows import ModelForm
 from ratelimit_app.admin.page import render_page
 from ratelimit_app.conf import get_conf

@@ -8,8 +8,8 @@ from django.http import HttpRequest
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
+from ratelimit_app.admin.clients.changelist import ClientsAdmin, ExpiryFilter
 from ratelimit_app.admin.clients.fields import KINDS, ClientField, name_choices
-from ratelimit_app.admin.clients.listing import ClientsAdmin, ExpiryFilter
 from ratelimit_app.models import AccessRule, Override, TierAssignment, known_names
 from ratelimit_app.models.clients import ClientRow
 

@@ -10,9 +10,9 @@ from django.shortcuts import redirect
 from django.urls import URLPattern, path
 from django.utils.translation import gettext_lazy as _
 
-from ratelimit_app.admin.editing import confirming
-from ratelimit_app.admin.editing.recorded import TEMPLATES, EditingAdmin
 from ratelimit_app.admin.page import render_page
+from ratelimit_app.admin.policies import confirmation
+from ratelimit_app.admin.policies.base import TEMPLATES, PolicyPagesAdmin
 from ratelimit_app.core.validation import InvalidPolicy
 from ratelimit_app.models import PolicyChange
 from ratelimit_app.models.changes import database
@@ -41,7 +41,7 @@ class ImportForm(forms.Form):
             raise forms.ValidationError(_("Either choose a file, or paste its text."))
 
 
-class ImportExportAdmin(EditingAdmin):
+class ImportExportAdmin(PolicyPagesAdmin):
     def get_urls(self) -> list[URLPattern]:
         return [
             path("import/", self.admin_site.admin_view(self.import_view), name="ratelimit_app_policy_import"),
@@ -73,7 +73,7 @@ class ImportExportAdmin(EditingAdmin):
         if not self.has_change_permission(request):
             raise PermissionDenied
         if "edit" in request.POST:
-            if edit := confirming.confirm(request, self.admin_site, PolicyChange.Source.IMPORT):
+            if edit := confirmation.confirm(request, self.admin_site, PolicyChange.Source.IMPORT):
                 message = _("Imported: %(summary)s.") % {"summary": edit.summary()}
                 self.message_user(request, message, messages.SUCCESS)
             return redirect(self.url("policy_changelist" if edit else "policy_import"))
@@ -94,7 +94,9 @@ class ImportExportAdmin(EditingAdmin):
             return None
         state = read_state(database())
         if not form.is_valid():
-            return confirming.offer(request, self.admin_site, transfer.plan_starter(state), state, "starter")
+            return confirmation.offer(
+                request, self.admin_site, transfer.plan_starter(state), state, "starter"
+            )
         file = form.cleaned_data["file"]
         source = file.read(LARGEST_FILE + 1) if file else form.cleaned_data["text"]
         try:
@@ -102,4 +104,4 @@ class ImportExportAdmin(EditingAdmin):
         except InvalidPolicy as error:
             form.add_error(None, str(error))
             return None
-        return confirming.offer(request, self.admin_site, edit, state, file.name if file else "")
+        return confirmation.offer(request, self.admin_site, edit, state, file.name if file else "")

@@ -28,14 +28,14 @@ if TYPE_CHECKING:
 else:
     ModelAdmin, ModelForm = admin.ModelAdmin, forms.ModelForm
 
-TEMPLATES = "ratelimit_app/admin/editing/"
+TEMPLATES = "ratelimit_app/admin/policies/"
 _SALT = "ratelimit_app.opened"
 
 
-class EditingAdmin(ModelAdmin):
+class PolicyPagesAdmin(ModelAdmin):
     class Media:
-        css = {"all": ["ratelimit_app/admin.css", "ratelimit_app/editing.css"]}
-        js = ["ratelimit_app/editing.js"]
+        css = {"all": ["ratelimit_app/admin.css", "ratelimit_app/policies.css"]}
+        js = ["ratelimit_app/policies.js"]
 
     def url(self, name: str, *args: Any) -> str:
         return reverse(f"admin:ratelimit_app_{name}", args=args, current_app=self.admin_site.name)
@@ -49,7 +49,7 @@ class RowForm(ModelForm):
                 super().add_error(name if name in self.fields else None, errors)
 
 
-class RecordedForm(RowForm):
+class VersionedForm(RowForm):
     """Carries what its operator saw, and refuses to save once that is no longer what is stored."""
 
     opened = forms.CharField(required=False, widget=forms.HiddenInput)
@@ -93,7 +93,7 @@ class RecordedForm(RowForm):
         self.instance.check_among_others(database())
 
 
-class RecordedAdmin(EditingAdmin):
+class VersionedAdmin(PolicyPagesAdmin):
     change_form_template = TEMPLATES + "change_form.html"
 
     @contextmanager

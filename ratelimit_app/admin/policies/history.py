@@ -10,9 +10,9 @@ from django.template.loader import render_to_string
 from django.utils.html import format_html
 from django.utils.translation import gettext_lazy as _
 
-from ratelimit_app.admin.editing import confirming
-from ratelimit_app.admin.editing.recorded import TEMPLATES, EditingAdmin
 from ratelimit_app.admin.page import render_page
+from ratelimit_app.admin.policies import confirmation
+from ratelimit_app.admin.policies.base import TEMPLATES, PolicyPagesAdmin
 from ratelimit_app.core.validation import InvalidPolicy
 from ratelimit_app.models import PolicyChange
 from ratelimit_app.models.changes import database
@@ -37,7 +37,7 @@ class AboutFilter(admin.SimpleListFilter):
 
 
 @admin.register(PolicyChange)
-class PolicyChangeAdmin(EditingAdmin):
+class PolicyChangeAdmin(PolicyPagesAdmin):
     list_display = ("at", "author", "how", "what", "review")
     list_filter = (AboutFilter,)
     search_fields = ("author", "touched", "note")
@@ -83,7 +83,7 @@ class PolicyChangeAdmin(EditingAdmin):
         if change is None:
             raise Http404
         if request.method == "POST":
-            if not confirming.confirm(request, self.admin_site, PolicyChange.Source.ROLLBACK):
+            if not confirmation.confirm(request, self.admin_site, PolicyChange.Source.ROLLBACK):
                 return redirect(self.url("policychange_change", change.pk))
             self.message_user(
                 request, _("%(change)s was rolled back.") % {"change": change}, messages.SUCCESS
@@ -107,6 +107,6 @@ class PolicyChangeAdmin(EditingAdmin):
         except InvalidPolicy as error:
             return {"obstacle": error}
         return {
-            "offer": confirming.offer(request, self.admin_site, rollback, state, str(change)),
+            "offer": confirmation.offer(request, self.admin_site, rollback, state, str(change)),
             "later": history.undoes_later_edits(change, rollback),
         }

@@ -1,5 +1,5 @@
 """Editing policies, tiers and regions, importing them, and the history of both."""
 
-from ratelimit_app.admin.editing import history, policies, tiers
+from ratelimit_app.admin.policies import history, policies, tiers
 
 __all__ = ["history", "policies", "tiers"]

@@ -15,10 +15,10 @@ from django.utils.translation import gettext_lazy as _
 from django.utils.translation import ngettext
 from django.views.decorators.http import require_POST
 
-from ratelimit_app.admin.editing import preview
-from ratelimit_app.admin.editing.importing import ImportExportAdmin
-from ratelimit_app.admin.editing.policy_forms import LimitForm, LimitFormSet, PolicyForm
-from ratelimit_app.admin.editing.recorded import TEMPLATES, RecordedAdmin
+from ratelimit_app.admin.policies import preview
+from ratelimit_app.admin.policies.base import TEMPLATES, VersionedAdmin
+from ratelimit_app.admin.policies.import_export import ImportExportAdmin
+from ratelimit_app.admin.policies.policy_forms import LimitForm, LimitFormSet, PolicyForm
 from ratelimit_app.analytics.queries import last_day_traffic
 from ratelimit_app.core.policy import Mode
 from ratelimit_app.core.readers import LONGEST_NAME
@@ -54,7 +54,7 @@ class LimitInline(TabularInline):
 
 
 @admin.register(Policy)
-class PolicyAdmin(ImportExportAdmin, RecordedAdmin):
+class PolicyAdmin(ImportExportAdmin, VersionedAdmin):
     form = PolicyForm
     change_form_template = TEMPLATES + "policy_form.html"
     change_list_template = TEMPLATES + "policy_list.html"

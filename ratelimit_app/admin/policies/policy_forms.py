@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 from django import forms
 from django.utils.translation import gettext_lazy as _
 
-from ratelimit_app.admin.editing.fields import ListField, Part, PartsInput, WordsField, WordsInput
-from ratelimit_app.admin.editing.recorded import RecordedForm, RowForm
+from ratelimit_app.admin.policies.base import RowForm, VersionedForm
+from ratelimit_app.admin.policies.fields import ListField, Part, PartsInput, WordsField, WordsInput
 from ratelimit_app.conf import get_conf
 from ratelimit_app.core import policy as values
 from ratelimit_app.core.readers import METHODS
@@ -45,7 +45,7 @@ _BREAKER_LABELS = {
 }
 
 
-class PolicyForm(RecordedForm):
+class PolicyForm(VersionedForm):
     paths = ListField(
         label=_("Paths"),
         example=_("like /api/*"),

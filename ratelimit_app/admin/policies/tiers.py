@@ -9,8 +9,8 @@ from django.http import HttpRequest
 from django.utils.html import format_html, format_html_join
 from django.utils.translation import gettext_lazy as _
 
-from ratelimit_app.admin.editing.fields import WordsField
-from ratelimit_app.admin.editing.recorded import RecordedAdmin, RecordedForm
+from ratelimit_app.admin.policies.base import VersionedAdmin, VersionedForm
+from ratelimit_app.admin.policies.fields import WordsField
 from ratelimit_app.models import Region, Tier
 from ratelimit_app.models.changes import database
 
@@ -22,7 +22,7 @@ def _listed(value: Any) -> list[str]:
     return [str(entry) for entry in value] if isinstance(value, list) else [str(value)]
 
 
-class TierForm(RecordedForm):
+class TierForm(VersionedForm):
     groups = forms.MultipleChoiceField(
         label=_("Groups"),
         required=False,
@@ -48,7 +48,7 @@ class TierForm(RecordedForm):
                 field.help_text = _("There are no groups of users yet. Add one, and it can be chosen here.")
 
 
-class RegionForm(RecordedForm):
+class RegionForm(VersionedForm):
     countries = WordsField(
         label=_("Countries"),
         example="DE, FR",
@@ -59,7 +59,7 @@ class RegionForm(RecordedForm):
         help_texts = {"name": _NAME_HELP}
 
 
-class AudienceAdmin(RecordedAdmin):
+class AudienceAdmin(VersionedAdmin):
     """For what limits name, and so cannot be deleted while they do."""
 
     search_fields = ("name",)

@@ -9,8 +9,8 @@ from typing import IO, Any
 from django.utils.translation import gettext as _
 
 from ratelimit_app.replay.excerpts import excerpt, printable
+from ratelimit_app.replay.external_sort import Sorter
 from ratelimit_app.replay.formats import EXAMPLE, LineParser
-from ratelimit_app.replay.ordering import Sorter
 
 MEBIBYTE = 2**20
 LONGEST_LINE = MEBIBYTE

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ratelimit_app.replay import ordering
+from ratelimit_app.replay import external_sort
 from ratelimit_app.replay.excerpts import excerpt
-from ratelimit_app.replay.reading import MEBIBYTE, Log, ReplayError
+from ratelimit_app.replay.log_files import MEBIBYTE, Log, ReplayError
 from tests.replay.logs import line, policy, replay
 
 pytestmark = pytest.mark.django_db
@@ -51,9 +51,9 @@ def test_a_log_gives_the_same_report_however_it_was_saved(data):
 
 @given(st.lists(st.lists(st.integers(0, 30), min_size=1), min_size=1))
 def test_entries_come_out_by_time_and_then_as_they_came(monkeypatch, batches):
-    monkeypatch.setattr(ordering, "_RUN", 4)
-    monkeypatch.setattr(ordering, "_BLOCK", 3)
-    sorter, entries = ordering.Sorter(io.BytesIO()), []
+    monkeypatch.setattr(external_sort, "_RUN", 4)
+    monkeypatch.setattr(external_sort, "_BLOCK", 3)
+    sorter, entries = external_sort.Sorter(io.BytesIO()), []
     for times in batches:
         batch = [(at, position) for position, at in enumerate(times, len(entries))]
         sorter.add(batch, 0)
@@ -130,8 +130,8 @@ def test_the_largest_size_is_for_all_files_once_unpacked():
 
 @pytest.mark.parametrize("per_second", [1, 1000])
 def test_ten_times_the_lines_take_no_more_memory(monkeypatch, per_second):
-    monkeypatch.setattr(ordering, "_RUN", 500)
-    monkeypatch.setattr(ordering, "_BLOCK", 20)
+    monkeypatch.setattr(external_sort, "_RUN", 500)
+    monkeypatch.setattr(external_sort, "_BLOCK", 20)
     monkeypatch.setattr("ratelimit_app.replay.session.MEBIBYTE", 1)
 
     def peak(count):

@@ -1,4 +1,4 @@
-"""Which policies a log can judge, and with what reservations."""
+"""Which policies a log can judge, and with what caveats."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -35,7 +35,7 @@ def _readable(part: str, fields: Collection[str]) -> bool:
     return part.partition(":")[0] in _IN_EVERY_LOG or _field_for(part) in fields
 
 
-def obstacle(policy: Policy, fields: Collection[str]) -> str:
+def why_ineligible(policy: Policy, fields: Collection[str]) -> str:
     """Say why a log with these fields cannot judge a policy, or return ""."""
     if policy.mode is Mode.OFF:
         return _("It is off.")
@@ -57,7 +57,7 @@ def _has_slots(policy: Policy) -> bool:
     return any(limit.concurrent is not None for limit in policy.limits)
 
 
-def reservations(policy: Policy, fields: Collection[str], tier: str) -> Iterator[str]:
+def caveats(policy: Policy, fields: Collection[str], tier: str) -> Iterator[str]:
     """Say how the replay of a policy differs from what would happen live."""
     if "client" in policy.key or "user" in policy.key:
         if USER in fields:
@@ -85,7 +85,7 @@ def as_replayed(source: PolicySet, fields: Collection[str]) -> PolicySet:
     """The policies that can be judged, all enforced, since a replay asks what enforcing would do."""
     policies = []
     for policy in source.policies:
-        if not obstacle(policy, fields):
+        if not why_ineligible(policy, fields):
             # A lease only saves round trips, and no slot is freed while a replayed request waits.
             limits = tuple(
                 replace(limit, lease=False, max_wait=limit.max_wait if limit.rate else None)
