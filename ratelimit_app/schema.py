@@ -12,7 +12,7 @@ from drf_spectacular.plumbing import ComponentRegistry, ResolvedComponent, appen
 
 from ratelimit_app.conf import get_conf
 from ratelimit_app.core.policy import OnStoreFailure, Policy
-from ratelimit_app.decorators.terms import decorators_on
+from ratelimit_app.decorators.policy_specs import decorators_on
 from ratelimit_app.engine import runtime
 from ratelimit_app.policies.matching import Target, ruled_out_by
 from ratelimit_app.policies.snapshot import Snapshot
@@ -48,10 +48,10 @@ class AutoSchema(openapi.AutoSchema):
 
     def _named_by_decorators(self, view: Any, snapshot: Snapshot) -> Iterator[Policy]:
         target = Target(self.method, self.path)
-        for terms in decorators_on(view, target):
-            stored = snapshot.policies.get(terms.written.name)
-            if terms.written.limits:
-                yield terms.written
+        for spec in decorators_on(view, target):
+            stored = snapshot.policies.get(spec.policy.name)
+            if spec.policy.limits:
+                yield spec.policy
             elif stored and not ruled_out_by(stored.policy, target):
                 yield stored.policy
 

@@ -7,8 +7,8 @@ from typing import Any, TypeVar, cast
 
 from asgiref.sync import iscoroutinefunction
 
-from ratelimit_app.decorators.terms import Cost, Inline, Stored
-from ratelimit_app.decorators.wrapping import guarded, keep_signature
+from ratelimit_app.decorators.policy_specs import Cost, InlineSpec, StoredSpec
+from ratelimit_app.decorators.wrapper import guarded, keep_signature
 from ratelimit_app.web.views import EXEMPT
 
 __all__ = ["ratelimit", "ratelimit_exempt"]
@@ -30,18 +30,18 @@ def ratelimit(
     `count_statuses`, `hide_headers`, `ban`, `on_store_failure` and `breaker` as a stored one does. It counts
     for its own view, or for all views with the same `group`.
     """
-    terms = Inline(methods, cost, inline) if policy is None else Stored(policy, methods, cost, inline)
+    spec = InlineSpec(methods, cost, inline) if policy is None else StoredSpec(policy, methods, cost, inline)
 
     def decorate(view: _View) -> _View:
         if inspect.isclass(view):
             if not hasattr(view, "dispatch"):
                 raise TypeError(f"{view.__name__} is not a class-based view. Decorate one of its methods.")
-            view.dispatch = guarded(view.dispatch, terms)
+            view.dispatch = guarded(view.dispatch, spec)
             return cast(_View, view)
         _check_place(view, "ratelimit")
         if inspect.isgeneratorfunction(view) or inspect.isasyncgenfunction(view):
             raise TypeError("A generator cannot be refused. In ninja, write @decorate_view(ratelimit(...)).")
-        return cast(_View, guarded(view, terms))
+        return cast(_View, guarded(view, spec))
 
     return decorate
 

@@ -10,7 +10,7 @@ from django.urls import Resolver404, ResolverMatch, resolve
 from django.utils.translation import gettext as _
 
 from ratelimit_app.core.policy import Mode, Policy
-from ratelimit_app.decorators.terms import Stored, decorators_on
+from ratelimit_app.decorators.policy_specs import StoredSpec, decorators_on
 from ratelimit_app.engine.engine import Engine
 from ratelimit_app.overload import status
 from ratelimit_app.policies import wording
@@ -48,7 +48,7 @@ def explain(
     target = Target(http.method or "", http.path_info, route.view_name if route else "", view.scope, host)
     result = Explanation(client, target, route)
     decorators = decorators_on(route.func, target) if route else []
-    named = {terms.written.name for terms in decorators if isinstance(terms, Stored)}
+    named = {spec.policy.name for spec in decorators if isinstance(spec, StoredSpec)}
     for compiled in client.snapshot.policies.values():
         policy = compiled.policy
         selected = "code" if policy.name in named else "" if view.exempt else selected_by(policy, target)
@@ -58,9 +58,9 @@ def explain(
             report = report_on(client, compiled, counters=counters)
             result.met.append((report, _reason(policy, target, selected)))
     result.in_code = [
-        f"{wording.describe_limits(terms.written.limits)}, {wording.describe_key(terms.written.key)}"
-        for terms in decorators
-        if not isinstance(terms, Stored)
+        f"{wording.describe_limits(spec.policy.limits)}, {wording.describe_key(spec.policy.key)}"
+        for spec in decorators
+        if not isinstance(spec, StoredSpec)
     ]
     if route and not view.exempt:
         result.in_code += _drop_in_throttles(route)

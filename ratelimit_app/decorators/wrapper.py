@@ -12,9 +12,14 @@ from django.http import HttpRequest
 from django.http.response import HttpResponseBase
 from rest_framework.request import Request
 
-from ratelimit_app.decorators import stage
-from ratelimit_app.decorators.sites import Site, instance_behind, site_of_function, site_of_method
-from ratelimit_app.decorators.terms import Terms
+from ratelimit_app.decorators import request_state
+from ratelimit_app.decorators.policy_names import (
+    ViewLocation,
+    instance_behind,
+    location_of_function,
+    location_of_method,
+)
+from ratelimit_app.decorators.policy_specs import PolicySpec
 from ratelimit_app.engine import runtime
 from ratelimit_app.engine.corrections import revise
 from ratelimit_app.engine.pipeline import decide, finish
@@ -33,24 +38,32 @@ _REQUESTS = (HttpRequest, Request)
 class Guard:
     """A view with the decorators that stand directly on it, which are decided in one call."""
 
-    def __init__(self, view: View, layers: tuple[tuple[Terms, Site], ...], site: Site, bound: bool) -> None:
+    def __init__(
+        self,
+        view: View,
+        layers: tuple[tuple[PolicySpec, ViewLocation], ...],
+        location: ViewLocation,
+        bound: bool,
+    ) -> None:
         self.view = view
         self.layers = layers
-        self.site = site
+        self.location = location
         self.bound = bound
         self.name = getattr(view, "__name__", "")
 
-    def locate(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Site]:
+    def locate(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ViewLocation]:
         """Find the request. If it does not come first, the view is a method."""
         first: Any = args[0] if args else kwargs.get("request")
         if isinstance(first, _REQUESTS):
-            return first, self.site
+            return first, self.location
         for request in *args[1:2], kwargs.get("request"), getattr(first, "request", None):
             if isinstance(request, _REQUESTS):
-                return request, self.site if self.bound else site_of_method(first.__class__, self.name)
+                return request, self.location if self.bound else location_of_method(
+                    first.__class__, self.name
+                )
         raise TypeError(f"{self.name} was called without a request. Outside views, use limiter.hit.")
 
-    def enter(self, request: Any, site: Site) -> tuple[RequestState | None, bool, list[Any]]:
+    def enter(self, request: Any, location: ViewLocation) -> tuple[RequestState | None, bool, list[Any]]:
         """Give the state, whether to close it, and the policies added. May raise WouldBlock, at first."""
         engine = runtime.engine()
         if engine is None:
@@ -60,25 +73,29 @@ class Guard:
         state, must_close, added = None, False, []
         if not self.layers:
             state, must_close = join(engine, http)
-        for terms, own_site in self.layers:
-            if policy := terms.policy_for(engine, http, own_site if site is self.site else site):
+        for spec, own_location in self.layers:
+            if policy := spec.policy_for(
+                engine, http, own_location if location is self.location else location
+            ):
                 if state is None and in_drf:
                     state = drf.join_view(engine, request, request.parser_context.get("view"))
                 elif state is None:
                     state, must_close = join(engine, http)
-                stage.add(state, policy, terms.cost)
-                added.append((policy, terms.cost))
+                request_state.add(state, policy, spec.cost)
+                added.append((policy, spec.cost))
         return state, must_close, added
 
-    def call(self, request: Any, site: Site, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        state, must_close, added = self.enter(request, site)
+    def call(
+        self, request: Any, location: ViewLocation, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        state, must_close, added = self.enter(request, location)
         if state is None:
             return self.view(*args, **kwargs)
         try:
             if isinstance(request, Request):
                 _decide_in_drf(state, request, added)
             else:
-                run(_decide(state, site, added))
+                run(_decide(state, location, added))
             response = refusal_response(state) if state.refusal else self.view(*args, **kwargs)
         except BaseException as error:
             if must_close:
@@ -90,15 +107,17 @@ class Guard:
             run(_end_without_response(state, response))
         return response
 
-    async def acall(self, request: Any, site: Site, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        state, must_close, added = await off_loop(self.enter, request, site)
+    async def acall(
+        self, request: Any, location: ViewLocation, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        state, must_close, added = await off_loop(self.enter, request, location)
         if state is None:
             return await self.view(*args, **kwargs)
         try:
             if isinstance(request, Request):
                 await sync_to_async(_decide_in_drf)(state, request, added)
             else:
-                await arun(_decide(state, site, added))
+                await arun(_decide(state, location, added))
             if state.refusal:
                 response = await off_loop(refusal_response, state)
             else:
@@ -114,10 +133,10 @@ class Guard:
         return response
 
 
-def _decide(state: RequestState, site: Site, added: list[Any]) -> Steps:
+def _decide(state: RequestState, location: ViewLocation, added: list[Any]) -> Steps:
     if state.checks or state.client.identified:
         yield from revise(state, added)
-    if site.drf:
+    if location.drf:
         # In front of DRF's dispatch nobody is authenticated yet: the view decides once someone is.
         state.client.identified = False
     elif added and not state.refusal:
@@ -137,27 +156,27 @@ def _end_without_response(state: RequestState, outcome: Any) -> Steps:
     if isinstance(outcome, BaseException) and not isinstance(outcome, Exception):
         abandon(state)
     else:
-        yield from finish(state, stage.status_after(outcome))
+        yield from finish(state, request_state.status_after(outcome))
 
 
-def guarded(view: View, terms: Terms | None = None) -> View:
-    """Without terms, the wrapper only opens and closes the state for the decorators inside it."""
+def guarded(view: View, spec: PolicySpec | None = None) -> View:
+    """Without a spec, the wrapper only opens and closes the state for the decorators inside it."""
     instance = instance_behind(view)
     bound = instance is not None
-    site = site_of_method(instance.__class__, view.__name__) if bound else site_of_function(view)
-    if site.drf:
+    location = location_of_method(instance.__class__, view.__name__) if bound else location_of_function(view)
+    if location.drf:
         drf.decide_after_authentication()
-    layers = ((terms, site),) if terms else ()
+    layers = ((spec, location),) if spec else ()
     below = getattr(view, _GUARD, None)
     # `wraps` copies the attribute to other decorators' wrappers, and those must not be skipped.
     if below and getattr(view, "__code__", None) is below[1]:
-        guard = Guard(below[0].view, layers + below[0].layers, site, bound)
+        guard = Guard(below[0].view, layers + below[0].layers, location, bound)
     else:
-        guard = Guard(view, layers, site, bound)
+        guard = Guard(view, layers, location, bound)
 
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        request, site = guard.locate(args, kwargs)
-        return (guard.acall if site.async_dispatch else guard.call)(request, site, args, kwargs)
+        request, location = guard.locate(args, kwargs)
+        return (guard.acall if location.async_dispatch else guard.call)(request, location, args, kwargs)
 
     async def async_wrapper(*args: Any, **kwargs: Any) -> Any:
         return await guard.acall(*guard.locate(args, kwargs), args, kwargs)
@@ -165,9 +184,9 @@ def guarded(view: View, terms: Terms | None = None) -> View:
     chosen: Any = async_wrapper if iscoroutinefunction(view) else wrapper
     update_wrapper(chosen, view)
     setattr(chosen, _GUARD, (guard, chosen.__code__))
-    if terms:
-        chosen.ratelimit_terms = (terms, *getattr(view, "ratelimit_terms", ()))  # for the OpenAPI schema
-    if terms and not bound and "ninja" in sys.modules:
+    if spec:
+        chosen.ratelimit_specs = (spec, *getattr(view, "ratelimit_specs", ()))  # for the OpenAPI schema
+    if spec and not bound and "ninja" in sys.modules:
         from ninja.decorators import decorate_view
 
         # An operation gives data. Its status and headers are known only around the whole operation.

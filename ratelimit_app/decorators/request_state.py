@@ -6,7 +6,7 @@ from django.core.exceptions import BadRequest, PermissionDenied, SuspiciousOpera
 from django.http import Http404
 from django.http.multipartparser import MultiPartParserError
 
-from ratelimit_app.decorators.terms import Cost
+from ratelimit_app.decorators.policy_specs import Cost
 from ratelimit_app.engine.state import RequestState
 from ratelimit_app.policies.compiled import CompiledPolicy
 

@@ -12,7 +12,7 @@ from ratelimit_app.core.bounded import Bounded
 from ratelimit_app.core.policy import Policy
 from ratelimit_app.core.readers import suggestion
 from ratelimit_app.core.validation import InvalidPolicy, parse_policy
-from ratelimit_app.decorators.sites import Site, plain_label, policy_name
+from ratelimit_app.decorators.policy_names import ViewLocation, plain_label, policy_name
 from ratelimit_app.engine import runtime
 from ratelimit_app.engine.checks import checked_cost
 from ratelimit_app.engine.engine import Engine
@@ -37,18 +37,20 @@ _OF_POLICY = (
 _OPTIONS = ("rate", "concurrent", "group", *_OF_EACH_RATE, *_OF_POLICY)
 
 
-class Terms:
-    def __init__(self, written: Policy, cost: Cost) -> None:
+class PolicySpec:
+    def __init__(self, policy: Policy, cost: Cost) -> None:
         if iscoroutinefunction(cost):
             raise TypeError("A cost function cannot be async. In an async view, it is run in a thread.")
-        self.written = written
+        self.policy = policy
         self.cost = cost if cost is None or callable(cost) else checked_cost(cost)
 
-    def policy_for(self, engine: Engine, request: HttpRequest, site: Site) -> CompiledPolicy | None:
+    def policy_for(
+        self, engine: Engine, request: HttpRequest, location: ViewLocation
+    ) -> CompiledPolicy | None:
         raise NotImplementedError
 
 
-class Stored(Terms):
+class StoredSpec(PolicySpec):
     def __init__(self, name: str, methods: Any, cost: Cost, options: dict[str, Any]) -> None:
         if not isinstance(name, str):
             raise TypeError("Give ratelimit a policy's name or a rate, as in @ratelimit(rate='5/min').")
@@ -58,47 +60,51 @@ class Stored(Terms):
             raise TypeError(f"{name!r} is not a policy's name. Write @ratelimit(rate={name!r}).")
         super().__init__(parse_policy({"name": name, "methods": _listed(methods)}), cost)
 
-    def policy_for(self, engine: Engine, request: HttpRequest, site: Site) -> CompiledPolicy | None:
-        if self.written.methods and _ruled_out(self.written, request):
+    def policy_for(
+        self, engine: Engine, request: HttpRequest, location: ViewLocation
+    ) -> CompiledPolicy | None:
+        if self.policy.methods and _ruled_out(self.policy, request):
             return None
-        compiled = runtime.policy_named(engine, self.written.name, in_view=True)
+        compiled = runtime.policy_named(engine, self.policy.name, in_view=True)
         return None if compiled is None or _ruled_out(compiled.policy, request) else compiled
 
 
-class Inline(Terms):
+class InlineSpec(PolicySpec):
     def __init__(self, methods: Any, cost: Cost, options: dict[str, Any]) -> None:
         super().__init__(_parse_inline(methods, options), cost)
-        group, policy = options.get("group"), self.written
-        self._group = None if group is None else Site(plain_label(str(group)), f"group {group}")
+        group, policy = options.get("group"), self.policy
+        self._group = None if group is None else ViewLocation(plain_label(str(group)), f"group {group}")
         # Not the amounts, so that usage survives a change of them.
         periods = sorted({limit.rate.period for limit in policy.limits if limit.rate})
-        self._terms = ascii((policy.key, periods, () if self._group else sorted(policy.methods)))
+        self._fingerprint = ascii((policy.key, periods, () if self._group else sorted(policy.methods)))
         self._compiled: Bounded[tuple[str, str, Any, int], CompiledPolicy] = Bounded(4096)
 
-    def policy_for(self, engine: Engine, request: HttpRequest, site: Site) -> CompiledPolicy | None:
-        if self.written.methods and _ruled_out(self.written, request):
+    def policy_for(
+        self, engine: Engine, request: HttpRequest, location: ViewLocation
+    ) -> CompiledPolicy | None:
+        if self.policy.methods and _ruled_out(self.policy, request):
             return None
-        site = self._group or site
-        callback = request.resolver_match.func if site.ambiguous and request.resolver_match else None
+        location = self._group or location
+        callback = request.resolver_match.func if location.ambiguous and request.resolver_match else None
         namesakes = 0
         while True:
-            cached = site.label, site.path, callback or site.number, namesakes
+            cached = location.label, location.path, callback or location.number, namesakes
             if (compiled := self._compiled.get(cached)) is None:
                 name = policy_name(
-                    site, callback, getattr(request, "urlconf", None), f"{self._terms} {namesakes}"
+                    location, callback, getattr(request, "urlconf", None), f"{self._fingerprint} {namesakes}"
                 )
-                compiled = CompiledPolicy(replace(self.written, name=name))
+                compiled = CompiledPolicy(replace(self.policy, name=name))
                 self._compiled.put(cached, compiled)
             if self._group or not _name_is_taken(compiled, request):
                 return compiled if compiled.active else None
             namesakes += 1
 
 
-def decorators_on(view: Any, target: Target) -> list[Terms]:
+def decorators_on(view: Any, target: Target) -> list[PolicySpec]:
     """What the view's `@ratelimit` decorators ask for, where they cover the target."""
     parts = decorated_parts(view, target.method)
-    found = dict.fromkeys(terms for part in parts for terms in getattr(part, "ratelimit_terms", ()))
-    return [terms for terms in found if not ruled_out_by(terms.written, target)]
+    found = dict.fromkeys(spec for part in parts for spec in getattr(part, "ratelimit_specs", ()))
+    return [spec for spec in found if not ruled_out_by(spec.policy, target)]
 
 
 def _name_is_taken(compiled: CompiledPolicy, request: HttpRequest) -> bool:

@@ -21,17 +21,19 @@ _HASH_BYTES = 4
 
 
 @dataclass(eq=False)
-class Site:
+class ViewLocation:
     label: str  # for people
     path: str  # for telling views apart
     ambiguous: bool = False  # other views may have the same path, so its URL must tell it from them
     drf: bool = False
     async_dispatch: bool = False
-    number: int = 0  # among the ambiguous sites of its path that are in use, for requests that came by no URL
+    number: int = (
+        0  # among the ambiguous locations of its path that are in use, for requests that came by no URL
+    )
 
 
 # Held weakly, so that a view which is decorated anew for each request gets the same number again.
-_numbered: WeakValueDictionary[tuple[str, int], Site] = WeakValueDictionary()
+_numbered: WeakValueDictionary[tuple[str, int], ViewLocation] = WeakValueDictionary()
 
 
 def instance_behind(view: Any) -> Any:
@@ -42,7 +44,7 @@ def instance_behind(view: Any) -> Any:
     return view.func.__self__ if ismethod(view.func) and hasattr(view, "__wrapped__") else None
 
 
-def site_of_function(view: Callable[..., Any]) -> Site:
+def location_of_function(view: Callable[..., Any]) -> ViewLocation:
     view_class = class_of(view)
     # What django-ninja's `decorate_view` hands over is an operation's `run`.
     named = view_class or getattr(getattr(view, "__self__", None), "view_func", view)
@@ -50,33 +52,35 @@ def site_of_function(view: Callable[..., Any]) -> Site:
     label = _label(module, getattr(named, "__name__", name))
     # A function being defined at the top of its module is the only one of its name. Any other may not be.
     ambiguous = named is not view or not name.isidentifier() or name in _names_in(module)
-    return _numbered_if_ambiguous(Site(label, f"{module}:{name}", ambiguous, is_drf(view_class)))
+    return _numbered_if_ambiguous(ViewLocation(label, f"{module}:{name}", ambiguous, is_drf(view_class)))
 
 
 @lru_cache(maxsize=8192)
-def site_of_method(owner: type, method: str) -> Site:
+def location_of_method(owner: type, method: str) -> ViewLocation:
     """`owner` is the instance's own class, so that views which inherit a method do not share it."""
     module, name, whole = owner.__module__, owner.__qualname__, method == "dispatch"
-    site = Site(
+    location = ViewLocation(
         _label(module, owner.__name__ if whole else f"{owner.__name__}.{method}"),
         f"{module}:{name}.{method}",
         ambiguous=_names_in(module).get(name) is not owner,
         drf=is_drf(owner),
         async_dispatch=whole and getattr(owner, "view_is_async", False),
     )
-    return _numbered_if_ambiguous(site)
+    return _numbered_if_ambiguous(location)
 
 
-def policy_name(site: Site, callback: Any, urlconf: Any, terms: str) -> str:
+def policy_name(location: ViewLocation, callback: Any, urlconf: Any, fingerprint: str) -> str:
     """`callback` is what the request's URL led to. The dots keep the name from any stored policy's."""
-    place: object = site.number
-    if site.ambiguous and callback is not None:
+    place: object = location.number
+    if location.ambiguous and callback is not None:
         # One view may have several URLs: a client must not get a counter for each language or format.
         with translation.override(None):
             routes = walk(get_resolver(urlconf))
             place = next((route.without_language for route in routes if route.view is callback), "")
-    digest = hashlib.blake2b(ascii((site.path, place, terms)).encode(), digest_size=_HASH_BYTES).hexdigest()
-    return f"{site.label[: LONGEST_NAME - len(digest) - 1]}.{digest}"
+    digest = hashlib.blake2b(
+        ascii((location.path, place, fingerprint)).encode(), digest_size=_HASH_BYTES
+    ).hexdigest()
+    return f"{location.label[: LONGEST_NAME - len(digest) - 1]}.{digest}"
 
 
 def plain_label(text: str) -> str:
@@ -91,7 +95,10 @@ def _names_in(module: str) -> dict[str, Any]:
     return getattr(sys.modules.get(module), "__dict__", {})
 
 
-def _numbered_if_ambiguous(site: Site) -> Site:
-    while site.ambiguous and _numbered.setdefault((site.path, site.number), site) is not site:
-        site.number += 1
-    return site
+def _numbered_if_ambiguous(location: ViewLocation) -> ViewLocation:
+    while (
+        location.ambiguous
+        and _numbered.setdefault((location.path, location.number), location) is not location
+    ):
+        location.number += 1
+    return location
