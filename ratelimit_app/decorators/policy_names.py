@@ -27,9 +27,8 @@ class ViewLocation:
     ambiguous: bool = False  # other views may have the same path, so its URL must tell it from them
     drf: bool = False
     async_dispatch: bool = False
-    number: int = (
-        0  # among the ambiguous locations of its path that are in use, for requests that came by no URL
-    )
+    # Among the ambiguous locations of its path that are in use, for requests that came by no URL.
+    number: int = 0
 
 
 # Held weakly, so that a view which is decorated anew for each request gets the same number again.

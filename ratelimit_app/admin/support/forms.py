@@ -8,13 +8,13 @@ from django import forms
 from django.utils.translation import gettext_lazy as _
 
 from ratelimit_app.core.rate import parse_rate
+from ratelimit_app.core.readers import METHODS
 from ratelimit_app.core.subject import ADDRESS
 from ratelimit_app.identity.names import UnknownClient, describe
 from ratelimit_app.models.clients import KEY_SHAPE
 from ratelimit_app.support.client_query import ClientQuery, find_client, read_address
 from ratelimit_app.support.explanation import LONGEST_URL
 
-_METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS")
 _HOURS = {1: _("1 hour"), 24: _("1 day"), 7 * 24: _("1 week"), 30 * 24: _("30 days")}
 
 
@@ -88,7 +88,7 @@ class RequestForm(ClientQueryForm):
     method = forms.CharField(
         label=_("Method"),
         required=False,
-        widget=forms.Select(choices=[(method, method) for method in _METHODS]),
+        widget=forms.Select(choices=[(method, method) for method in METHODS]),
     )
     path = forms.CharField(
         label=_("Path or URL"), max_length=LONGEST_URL, widget=SearchInput("/api/items/?page=2")
