@@ -7,11 +7,11 @@ import hiredis
 from redis import Redis
 
 from benchmarks.harness.tables import print_table
-from ratelimit_app.core.counting import Line
+from ratelimit_app.core.counting import CounterRequest
 from ratelimit_app.policies.counters import build_effective
 from ratelimit_app.policies.files import parse_document
 from ratelimit_app.store.base import ADMITTED, HOLD, Call
-from ratelimit_app.store.script import SCRIPT, SHA
+from ratelimit_app.store.script import DECIDE
 
 CLIENTS = 20_000
 MOST_CALLS = 100_000
@@ -36,10 +36,11 @@ def commands(limits, clients, now):
     (policy,) = parse_document(f"{{version: 1, policies: [{{name: api, limits: [{limits}]}}]}}").policies
     counters = build_effective(policy, policy.limits).counters
     for number in range(clients):
-        lines = [
-            Line(counter, f"rl:{{ip:{FIRST_ADDRESS + number}{counter.suffix}", 1) for counter in counters
+        requests = [
+            CounterRequest(counter, f"rl:{{ip:{FIRST_ADDRESS + number}{counter.suffix}", 1)
+            for counter in counters
         ]
-        yield hiredis.pack_command(("EVALSHA", SHA, len(lines), *Call(None, HOLD, lines, 0, now).arguments()))
+        yield hiredis.pack_command((*DECIDE.by_digest, *Call(None, HOLD, requests, None, now).arguments()))
 
 
 def send(port, packed):
@@ -88,7 +89,7 @@ def measure(server, client, limits, requests):
 
 def run(redis):
     client = Redis.from_url(redis.url)
-    client.script_load(SCRIPT)
+    client.script_load(DECIDE.source)
     rows = [[name, *measure(redis, client, *case)] for name, case in CASES.items()]
     header = [
         "Limit",

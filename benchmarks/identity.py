@@ -61,9 +61,9 @@ def among_blocked(count):
     AccessRule.objects.bulk_create(AccessRule(subject=f"net:{network}") for network in networks)
     # Rules apply to every path, so each case puts back what the process had loaded for it.
     loaded = {
-        name: getattr(runtime.engine().directory, name) for name in ("networks", "has_networks", "has_rules")
+        name: getattr(runtime.engine().clients, name) for name in ("networks", "has_networks", "has_rules")
     }
-    case.context = lambda: mock.patch.multiple(runtime.engine().directory, **loaded)
+    case.context = lambda: mock.patch.multiple(runtime.engine().clients, **loaded)
     return case
 
 

@@ -3,7 +3,6 @@
 from typing import Any
 
 from django.db import DatabaseError
-from django.utils.crypto import constant_time_compare
 from django.utils.translation import gettext as _
 from rest_framework.authentication import BaseAuthentication
 from rest_framework.exceptions import AuthenticationFailed
@@ -11,17 +10,19 @@ from rest_framework.permissions import BasePermission
 from rest_framework.request import Request
 from rest_framework.settings import api_settings
 
-from ratelimit_app import process
+from ratelimit_app import errors
 from ratelimit_app.conf import get_conf
 from ratelimit_app.core.clock import process_clock
 from ratelimit_app.core.subject import API_KEY, split_subject
+from ratelimit_app.database import savepoint
 from ratelimit_app.engine import runtime
 from ratelimit_app.identity.context import api_key_headers
 from ratelimit_app.identity.credentials import presented_keys
 from ratelimit_app.identity.names import user_model, with_keys
-from ratelimit_app.identity.profiles import EMPTY, KeyRecord, read_profile
-from ratelimit_app.models.clients import KEY_SHAPE, ApiKey
-from ratelimit_app.policies.reload import isolated_sql
+from ratelimit_app.identity.profiles import KeyRecord, Profile
+from ratelimit_app.identity.rows import read_profiles
+from ratelimit_app.models.changes import database
+from ratelimit_app.models.clients import KEY_SHAPE
 from ratelimit_app.web.drf import Unavailable
 
 __all__ = ["ApiKeyAuthentication", "HasApiKey"]
@@ -62,14 +63,11 @@ def _record(key: str) -> KeyRecord | None:
     if not (shape := KEY_SHAPE.fullmatch(key)):
         return None
     name = f"{API_KEY}:{shape[1]}"
-    if engine := runtime.engine():
-        profile = engine.directory.profile(name)
-        # A key that another process has only just made is not known here yet.
-        if profile is not EMPTY or not constant_time_compare(key, ApiKey.sealed(key[:-8])):
-            return profile.key
+    if (engine := runtime.engine()) and (profile := engine.clients.key_profile(shape[1], key)):
+        return profile.key
     try:
-        with isolated_sql():
-            return read_profile(name).key
+        with savepoint(database()):
+            return Profile.of(name, read_profiles([name])[name]).key
     except DatabaseError as error:
-        process.report("database", "Cannot read an API key: %s", error)
+        errors.report("database", "Cannot read an API key: %s", error)
         raise Unavailable(_("The API key cannot be checked just now.")) from error

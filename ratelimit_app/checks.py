@@ -9,7 +9,7 @@ from django.core import checks
 from django.core.exceptions import ImproperlyConfigured
 from django.utils.module_loading import import_string
 
-from ratelimit_app.conf import Conf, get_conf, problems
+from ratelimit_app.conf import MEMORY, Conf, configured, problems
 from ratelimit_app.store.factory import check_store
 from ratelimit_app.web.cors import header_names
 
@@ -24,13 +24,13 @@ _CORS = "corsheaders.middleware.CorsMiddleware"
 def check_settings(**kwargs: Any) -> list[checks.CheckMessage]:
     if found := problems():
         return [checks.Error(problem, id="ratelimit_app.E001") for problem in found]
-    conf = get_conf()
+    conf = configured()
     return [*_store(conf), *_middleware(conf), *_extras(conf), *_regions(conf)] if conf.enabled else []
 
 
 @checks.register(TAG, deploy=True)
 def check_deployment(**kwargs: Any) -> list[checks.CheckMessage]:
-    if problems() or not get_conf().enabled or get_conf().store != "memory":
+    if problems() or not configured().enabled or configured().store != MEMORY:
         return []
     return [
         checks.Warning(

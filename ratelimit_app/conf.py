@@ -4,7 +4,7 @@ import difflib
 import ipaddress
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,11 +13,14 @@ from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.utils.module_loading import import_string
 
+from ratelimit_app import compat
 from ratelimit_app.core.policy import IDENTITY_PARTS, NAMED_PARTS, REQUEST_PARTS
 
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 RequestFunction = Callable[[Any], Any]
 Reader = Callable[[Any], Any]
+
+MEMORY = "memory"
 
 
 @dataclass(frozen=True, slots=True)
@@ -176,9 +179,41 @@ def problems() -> list[str]:
     return list(_read({}))
 
 
-@cache
 def get_conf() -> Conf:
+    return _conf(compat.in_tests())
+
+
+def forget_conf() -> None:
+    _conf.cache_clear()
+
+
+@cache
+def _conf(in_tests: bool) -> Conf:
+    conf = configured()
+    # A test reaches a Redis only if it has itself named one that the project's settings do not.
+    if in_tests and _redis_named(conf.store) in ("", *_project_redis):
+        return replace(conf, store=MEMORY)
+    return conf
+
+
+def configured() -> Conf:
+    """As the settings have it, whether or not tests are running."""
     values: dict[str, Any] = {}
     if found := list(_read(values)):
         raise ImproperlyConfigured(" ".join(found))
     return Conf(**values)
+
+
+_project_redis: set[str] = set()
+
+
+def note_project_redis() -> None:
+    """Call before any test can have overridden a setting."""
+    given = getattr(settings, "RATELIMIT_APP", {})
+    store = given.get("STORE") if isinstance(given, Mapping) else None
+    _project_redis.update(map(_redis_named, [str(store), *settings.CACHES]))
+
+
+def _redis_named(store: str) -> str:
+    location = str(settings.CACHES.get(store, {}).get("LOCATION", store))
+    return location if "://" in location else ""

@@ -9,11 +9,11 @@ from django.http import HttpRequest
 from django.http.response import HttpResponseBase
 
 from ratelimit_app.conf import get_conf
-from ratelimit_app.engine.pipeline import decide
+from ratelimit_app.engine.pipeline import abandon, decide
 from ratelimit_app.engine.steps import arun, off_loop, run
 from ratelimit_app.store.factory import check_store
 from ratelimit_app.web.drf import decide_after_authentication
-from ratelimit_app.web.requests import STATE, UNSEEN, abandon, aclose, close, match, match_late
+from ratelimit_app.web.requests import STATE, UNSEEN, aclose, close, match, match_late
 from ratelimit_app.web.responses import refusal_response
 
 

@@ -1,31 +1,30 @@
-"""For a project's own tests. These work on any store, and need no database."""
+"""For a project's own tests. They need neither Redis nor a database."""
 
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 
-from ratelimit_app import process
-from ratelimit_app.conf import get_conf
+from ratelimit_app import errors
+from ratelimit_app.conf import MEMORY, get_conf
 from ratelimit_app.core.clock import Clock, process_clock
 from ratelimit_app.engine import runtime
 from ratelimit_app.policies.files import parse_document
 from ratelimit_app.policies.snapshot import Snapshot
-from ratelimit_app.store.factory import open_store
+from ratelimit_app.store.factory import job_store
 
 
 def reset() -> None:
     """Forget every counter and ban in the store, and all that this process remembers."""
     runtime.stop(discard=True)
-    process.troubles.clear()
-    if get_conf().enabled:
-        store = open_store(get_conf())
-        store.clear()
-        store.close()
+    errors.recent_errors.clear()
+    if get_conf().enabled and get_conf().store != MEMORY:
+        with job_store() as store:
+            store.clear()
 
 
 @contextmanager
-def policies(text: str) -> Iterator[None]:
+def policies(text: str | bytes) -> Iterator[None]:
     """Enforce these policies, written as for `ratelimit_import`, in place of the stored ones."""
     snapshot = Snapshot(parse_document(text))
     reset()

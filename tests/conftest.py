@@ -5,11 +5,13 @@ Fixtures
     store               run the test twice, on "memory" and on "redis" (the fixture's value)
     redis_store         use the session's Redis, flushed, as the store; gives the server
     redis_server        that server: `.client`, `.url`, `.port`, `.caches`. Do not stop or reconfigure it
+    as_in_production    the app does not know that tests are running; also `no_background_jobs`
+    no_sql, reads       for what is read from the database, since the app hides its queries from tests
     postgres            the session's PostgreSQL server, for `Site(postgres=postgres)`
     browser, page       Playwright on the system's Chromium; serve pages with `live_server` or a `Site`.
                         Such a test can use the ORM, but not asyncio.run or async_to_sync
 
-`ratelimit_app.testing.reset()` runs around every test.
+`ratelimit_app.testing.reset()` runs around every test. tests/internals.py has the ways into the engine.
 
 Real servers, from tests.servers
     with Redis() as redis, Site(redis=redis, RATELIMIT_APP={"TRUSTED_PROXIES": 1}) as site:
@@ -28,6 +30,7 @@ A test that needs a missing program is skipped. With CI set, a skip is a failure
 """
 
 import asyncio
+import contextlib
 import os
 
 import pytest
@@ -94,6 +97,46 @@ def fresh_limiter():
     testing.reset()
     yield
     testing.reset()
+
+
+@pytest.fixture
+def no_background_jobs(monkeypatch):
+    monkeypatch.setattr("ratelimit_app.worker.BackgroundWorker.schedule", lambda *job, **options: None)
+
+
+@pytest.fixture
+def as_in_production(transactional_db, monkeypatch):
+    """The app does not know that tests are running: it follows commits, through its worker."""
+    from ratelimit_app import testing
+
+    with monkeypatch.context() as patch:
+        patch.setattr("ratelimit_app.compat.in_tests", lambda: False)
+        yield
+        testing.reset()
+
+
+@pytest.fixture
+def reads(monkeypatch):
+    """The names of the entries that are read from the database."""
+    from ratelimit_app.sync import entries
+
+    names, read = [], entries.read
+    monkeypatch.setattr(entries, "read", lambda wanted: names.extend(wanted) or read(wanted))
+    return names
+
+
+@pytest.fixture
+def no_sql(django_assert_num_queries, reads):
+    """A context manager in which neither the project nor the app may read the database."""
+
+    @contextlib.contextmanager
+    def block():
+        reads.clear()
+        with django_assert_num_queries(0):
+            yield
+        assert reads == []
+
+    return block
 
 
 @pytest.fixture

@@ -5,11 +5,12 @@ from contextlib import ExitStack
 
 from ratelimit_app.analytics import rollups
 from ratelimit_app.analytics.buffer import Buffer
-from ratelimit_app.analytics.recorder import current_store, send_recorded
+from ratelimit_app.analytics.recorder import send_recorded
 from ratelimit_app.analytics.tables import now
 from ratelimit_app.conf import get_conf
 from ratelimit_app.core.duration import DAY
 from ratelimit_app.quotas.checkpoints import keep_quotas
+from ratelimit_app.store.factory import job_store
 
 # More than a full buffer holds, yet an end, however fast it fills.
 _MOST_PARTS = 50
@@ -23,7 +24,7 @@ def aggregate(progress: Callable[[int], object] = int) -> int:
     """
     if not get_conf().enabled:
         return 0
-    with current_store() as store, ExitStack() as cleanup:
+    with job_store() as store, ExitStack() as cleanup:
         cleanup.callback(keep_quotas, store)
         try:
             send_recorded()

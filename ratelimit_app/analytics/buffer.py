@@ -2,37 +2,37 @@
 
 import json
 from collections import Counter
-from importlib.resources import files
 from typing import Any
-
-from redis import Redis
 
 from ratelimit_app.analytics.batch import Batch
 from ratelimit_app.core.duration import MINUTE
 from ratelimit_app.store.base import Store
+from ratelimit_app.store.redis import RedisStore
+from ratelimit_app.store.script import Script
 
 MOST_TOTALS = 100_000
 MOST_BYTES = 32_000_000
 _BYTES_TAKEN = 2_000_000
 _KEEP_SECONDS = 30 * 86_400
 _STEM = "{analytics}:"  # one hash tag, so that a Cluster keeps the keys together
-_PUSH, _TAKE = ((files(__package__) / f"lua/{name}.lua").read_text("utf-8") for name in ("push", "take"))
+_PUSH, _TAKE = (Script.from_file(__package__, f"lua/{name}.lua") for name in ("push", "take"))
+_LAG = Script("return {redis.call('TIME')[1], unpack(redis.call('HMGET', KEYS[1], 'taken_since', 'since'))}")
 
 
 class Buffer:
-    def __init__(self, redis: Redis, prefix: str) -> None:
-        self._redis: Any = redis
-        self._stem = prefix + _STEM
+    def __init__(self, store: RedisStore) -> None:
+        self._store = store
+        self._stem = store.prefix + _STEM
         self._pushed = ""
 
     @classmethod
     def of(cls, store: Store) -> "Buffer | None":
-        return None if (redis := store.redis) is None else cls(redis, store.prefix)
+        return cls(store) if isinstance(store, RedisStore) else None
 
-    @staticmethod
-    def is_down(store: Store) -> bool:
+    @property
+    def is_down(self) -> bool:
         """In a Cluster, only the buffer's own shard matters."""
-        return store.fails_for(store.prefix + _STEM)
+        return self._store.fails_for(self._stem)
 
     def push(self, batch: Batch, now: int) -> None:
         """Safe to repeat when the reply is lost, as long as no other batch is pushed in between."""
@@ -63,15 +63,12 @@ class Buffer:
 
     def lag(self) -> int:
         """For how many seconds the oldest counts have been waiting."""
-        script = (
-            "return {redis.call('TIME')[1], unpack(redis.call('HMGET', KEYS[1], 'taken_since', 'since'))}"
-        )
-        now, taken_since, since = self._run(script, ("state",))
+        now, taken_since, since = self._run(_LAG, ("state",))
         return max(0, int(now) - int(taken_since or since or now))
 
     def dropped(self) -> Counter[str]:
         """What was dropped here since the last roll-up, by measure."""
-        lost, unlisted = self._redis.hmget(self._stem + "state", "lost", "unlisted")
+        lost, unlisted = self._store.execute("HMGET", self._stem + "state", "lost", "unlisted")
         return Counter(lost=int(lost or 0), unlisted=int(unlisted or 0))
 
     def lifetime(self) -> dict[tuple[str, ...], int]:
@@ -83,14 +80,15 @@ class Buffer:
 
     def forget_troubles(self, before: int) -> None:
         if old := [name for name, at in self.troubles().items() if at < before]:
-            self._redis.hdel(self._stem + "troubles", *old)
+            self._store.execute("HDEL", self._stem + "troubles", *old)
 
     def _numbers(self, name: str) -> dict[str, int]:
-        return {key.decode(): int(value) for key, value in self._redis.hgetall(self._stem + name).items()}
+        fields = self._store.execute("HGETALL", self._stem + name)
+        return {key.decode(): int(value) for key, value in zip(fields[::2], fields[1::2], strict=True)}
 
     def _take(self, done: str, token: str) -> Any:
         keys = "state", "totals", "details", "taken-totals", "taken-details"
         return self._run(_TAKE, keys, done, token, _KEEP_SECONDS, _BYTES_TAKEN)
 
-    def _run(self, script: str, keys: tuple[str, ...], *arguments: str | int) -> Any:
-        return self._redis.eval(script, len(keys), *(self._stem + key for key in keys), *arguments)
+    def _run(self, script: Script, keys: tuple[str, ...], *arguments: str | int) -> Any:
+        return self._store.evaluate(script, [self._stem + key for key in keys], *arguments)

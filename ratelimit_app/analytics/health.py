@@ -9,7 +9,7 @@ from typing import Literal
 from django.db import DatabaseError
 from django.db.models import Sum
 
-from ratelimit_app import process
+from ratelimit_app import errors
 from ratelimit_app.analytics.buffer import Buffer
 from ratelimit_app.analytics.recorder import STORE_FAULTS, current_store
 from ratelimit_app.analytics.tables import ROLLED_UP, TROUBLE, now
@@ -49,13 +49,13 @@ def health() -> Health:
     """Never raises for a fault in Redis or the database: that is what it reports."""
     state = Health()
     dropped: Counter[str] = Counter()
-    seen = list(process.troubles.copy().items())
+    seen = list(errors.recent_errors.copy().items())
     if get_conf().enabled:
         state.store = "down"
         with suppress(*STORE_FAULTS), current_store() as store:
             if (buffer := Buffer.of(store)) is None:
                 state.store, state.rollup_lag = "memory", 0
-            elif not Buffer.is_down(store):
+            elif not buffer.is_down:
                 state.rollup_lag, dropped = buffer.lag(), buffer.dropped()
                 seen += [(name, at / 1000) for name, at in buffer.troubles().items()]
                 state.store = "down" if store.failing else "ok"

@@ -4,85 +4,92 @@ import os
 import threading
 from collections import deque
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from functools import partial
 
 from django.db import Error as DatabaseFault
-from django.db import connections
 from redis.exceptions import RedisClusterException, RedisError
 
-from ratelimit_app import process
+from ratelimit_app import compat, errors
 from ratelimit_app.analytics import rollups
 from ratelimit_app.analytics.batch import Batch, Totals, storable
 from ratelimit_app.analytics.buffer import Buffer
-from ratelimit_app.analytics.last_flush import after_uvicorn_stops
 from ratelimit_app.analytics.privacy import hashed
 from ratelimit_app.analytics.tables import TROUBLE, database, now
 from ratelimit_app.analytics.tally import MOST_TOTALS, Tally
-from ratelimit_app.conf import get_conf
 from ratelimit_app.core.counting import Event
 from ratelimit_app.core.duration import HOUR
+from ratelimit_app.database import is_in_memory
 from ratelimit_app.identity.context import IdentityContext
 from ratelimit_app.models.log import LONGEST_NAME
 from ratelimit_app.models.rollups import ALL_POLICIES
-from ratelimit_app.policies.reload import is_private
 from ratelimit_app.store.base import Store
-from ratelimit_app.store.factory import open_store
+from ratelimit_app.store.factory import job_store
+from ratelimit_app.worker import Worker
 
 STORE_FAULTS = (RedisError, RedisClusterException, OSError)
 MOST_BYTES = 2_000_000
 # Few enough that folding them delays no request by much, and that the garbage collector hardly meets them.
 _FOLD_EVERY = 64
+_FLUSH_AFTER = 1  # seconds
 
-_newest: dict[int, "Recorder"] = {}  # by process id: what a parent gathered is not its child's to send
+_installed: dict[int, "Recorder"] = {}  # by process id: what a parent gathered is not its child's to send
 
 
 class Recorder:
-    def __init__(self, context: IdentityContext, store: Store) -> None:
-        self.store = store
+    def __init__(self, context: IdentityContext, store: Store, worker: Worker) -> None:
+        self.store, self._worker = store, worker
         self._disguise = partial(hashed, context=context) if context.conf.hash_identities else None
-        self._buffer: Buffer | None = None
+        self._buffer = Buffer.of(store)
+        # Asked now: by the time the process exits, a test runner has put the real database back.
+        self._sends_by_itself = bool(self._buffer) or not (compat.in_tests() or is_in_memory(database()))
         self._events: deque[Event] = deque()
         self._folding, self._sending = threading.Lock(), threading.Lock()
         self._tally = Tally()
         self._waiting = Batch()
         self._unconfirmed: Batch | None = None  # sent again as it is, until it is known to have arrived
-        self._troubles: dict[str, float] = {}
-        # Asked now: by the time the process exits, a test runner has put the real database back.
-        self._in_tests = process.tests_are_running()
-        _newest[os.getpid()] = self
-        after_uvicorn_stops(self.flush)
+        self._errors: dict[str, float] = {}
+        self._flush_due = False
+
+    def install(self) -> None:
+        """Make it this process's recorder."""
+        _installed[os.getpid()] = self
+        errors.error_reported.connect(_flush_soon)
+        compat.after_uvicorn_stops(self.flush)
 
     def record(self, event: Event) -> None:
         events = self._events
         events.append(event)
+        if not self._flush_due:
+            self.flush_soon()
         if len(events) >= _FOLD_EVERY and self._folding.acquire(blocking=False):
             try:
                 self._fold()
             except Exception:
-                process.report("recorder", "Cannot count some decisions.", exc_info=True)
+                errors.report("recorder", "Cannot count some decisions.", exc_info=True)
             finally:
                 self._folding.release()
 
-    def flush(self) -> None:
-        """Runs on a background thread, and when the engine closes."""
-        try:
-            self.send(may_query=not (self._in_tests or is_private(database())))
-        except (*STORE_FAULTS, DatabaseFault) as error:
-            process.report("flush", "Cannot send counts on, so they wait in this process: %.200s", error)
-        finally:
-            if threading.current_thread() is not threading.main_thread():
-                connections.close_all()
+    def flush_soon(self) -> None:
+        self._flush_due = True
+        if self._sends_by_itself:
+            self._worker.schedule(self.flush, _FLUSH_AFTER, sql=not self._buffer)
 
-    def send(self, may_query: bool = True) -> None:
+    def flush(self) -> None:
+        self._flush_due = False
+        try:
+            self.send() if self._sends_by_itself else self._gather()
+        except (*STORE_FAULTS, DatabaseFault) as error:
+            errors.report("flush", "Cannot send counts on, so they wait in this process: %.200s", error)
+        if self._unconfirmed or self._waiting:
+            self.flush_soon()
+
+    def send(self) -> None:
         with self._sending:
             self._gather()
             if self.store.failing:
                 self._waiting.troubles["store"] = now()
-            if Buffer.is_down(self.store):
-                return
-            self._buffer = self._buffer or Buffer.of(self.store)
-            while (self._buffer or may_query) and (self._unconfirmed or self._waiting):
+            while (self._unconfirmed or self._waiting) and not (self._buffer and self._buffer.is_down):
                 if not self._unconfirmed:
                     self._unconfirmed, self._waiting = self._waiting, Batch()
                 if self._buffer:
@@ -96,8 +103,8 @@ class Recorder:
         with self._sending, self._folding:
             self._events.clear()
             self._tally, self._waiting, self._unconfirmed = Tally(), Batch(), None
-            self._troubles = process.troubles.copy()
-        _newest.clear()
+            self._errors = errors.recent_errors.copy()
+        _installed.clear()
 
     def _fold(self) -> None:
         take = self._events.popleft
@@ -109,11 +116,11 @@ class Recorder:
             tally, self._tally = self._tally, Tally()
         if tally:
             self._keep(*tally.close(self._disguise))
-        troubles = process.troubles.copy()
-        for name, at in troubles.items() - self._troubles.items():
+        troubles = errors.recent_errors.copy()
+        for name, at in troubles.items() - self._errors.items():
             if len(self._waiting.troubles) < MOST_TOTALS:
                 self._waiting.troubles[storable(name, LONGEST_NAME - len(TROUBLE))] = round(at * 1000)
-        self._troubles = troubles
+        self._errors = troubles
 
     def _keep(self, totals: Totals, details: str) -> None:
         """Add to what waits to be sent, which grows for as long as the store is down."""
@@ -136,17 +143,22 @@ class Recorder:
         self._waiting.totals[now() - now() % HOUR, ALL_POLICIES, "", measure, ""] += requests
 
 
+def _flush_soon(**kwargs: object) -> None:
+    if recorder := _installed.get(os.getpid()):
+        recorder.flush_soon()
+
+
 def send_recorded() -> None:
     """Send what this process has recorded so far, on the caller's own database connection."""
-    if recorder := _newest.get(os.getpid()):
+    if recorder := _installed.get(os.getpid()):
         recorder.send()
 
 
 @contextmanager
 def current_store() -> Iterator[Store]:
     """This process's store if it has served a request, else one that is opened for the block."""
-    if recorder := _newest.get(os.getpid()):
+    if recorder := _installed.get(os.getpid()):
         yield recorder.store
     else:
-        with closing(open_store(get_conf())) as store:
+        with job_store() as store:
             yield store

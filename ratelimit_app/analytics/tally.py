@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from ratelimit_app.analytics.batch import LONGEST_METHOD, UNNAMED, Totals, storable
-from ratelimit_app.core.counting import BAN, BREAKER, NEVER, RATE, SLOTS, UNREAD, Event
+from ratelimit_app.core.counting import NEVER, RATE, Event, Outcome
 from ratelimit_app.core.duration import MINUTE, SECOND
 from ratelimit_app.models.log import LONGEST_NAME, LONGEST_PATH
 from ratelimit_app.models.rollups import ALL_POLICIES
@@ -18,7 +18,6 @@ MOST_REFUSALS = 500
 _MOST_WITH_PATHS = 250
 MOST_TOTALS = 20_000
 
-_OUTCOMES = {RATE: "limited", SLOTS: "concurrency", BAN: "banned", BREAKER: "breaker"}
 _FIRST_PEAK = 3
 
 
@@ -39,8 +38,8 @@ class Tally:
     def fold(self, events: Iterable[Event]) -> None:
         visits = self._visits
         for event in events:
-            at, charges = event.at, event.checks
-            key = (at // MINUTE, event.client, event.tier, event.endpoint, *charges)
+            at, checks = event.at, event.checks
+            key = (at // MINUTE, event.client, event.tier, event.endpoint, *checks)
             visit = visits.get(key)
             listed = True
             if visit is None:
@@ -51,17 +50,17 @@ class Tally:
                         self._lost += 1
                         continue
                 if visit is None:
-                    visit = visits[key] = [0, at, at] + [-1] * len(charges)
+                    visit = visits[key] = [0, at, at] + [-1] * len(checks)
             visit[0] += 1
             visit[2] = at
             place, objected = _FIRST_PEAK, event.refusal is not None
-            for charge in charges.values():
-                for line in charge.lines:
-                    counter = line.counter
-                    if line.retry:
+            for check in checks.values():
+                for request, _, retry, remaining, _, _, _ in check.results:
+                    spec = request.spec
+                    if retry:
                         objected = True
-                    if counter.kind is RATE and line.remaining >= 0 and counter.size:
-                        used = 100 * (counter.size - line.remaining) // counter.size
+                    if spec.kind is RATE and remaining >= 0 and spec.size:
+                        used = 100 * (spec.size - remaining) // spec.size
                         if used > visit[place]:
                             visit[place] = used
                 place += 1
@@ -70,7 +69,7 @@ class Tally:
             if not listed:
                 self._unlisted += 1
             if event.waited:
-                for policy in ALL_POLICIES, *charges:
+                for policy in ALL_POLICIES, *checks:
                     self._add(at // MINUTE, policy, event.tier, "held", event.endpoint, 1)
                     self._add(at // MINUTE, policy, event.tier, "held_for", event.endpoint, event.waited)
 
@@ -79,23 +78,17 @@ class Tally:
         refused, logged = event.refusal is not None, True
         reason = ""
         measures: list[tuple[str, str]] = []
-        for name, charge in event.checks.items():
-            outcome, retry, shadow = "", 0, False
-            for line in charge.lines:
-                if line.retry:
-                    counter = line.counter
-                    outcome = "store_down" if line.remaining == UNREAD else _OUTCOMES[counter.kind]
-                    retry = NEVER if NEVER in (retry, line.retry) else max(retry, line.retry)
-                    shadow = not counter.enforced
+        for name, check in event.checks.items():
+            outcome, shadow = check.outcome, check.effective.shadow
             if outcome:
                 leads = refused and not (shadow or reason)
-                logged &= self._log(event, name, outcome, shadow, leads, retry)
+                logged &= self._log(event, name, outcome, shadow, leads, check.retry)
                 measures.append((name, "would_refuse" if shadow else outcome))
                 reason = outcome if leads else reason
             if refused and (shadow or not outcome):
                 measures.append((name, "refused_elsewhere"))
         if refused and not reason:
-            reason = "blocked"
+            reason = Outcome.BLOCKED
             logged &= self._log(event, ALL_POLICIES, reason, False, True, NEVER)
         measures.append((ALL_POLICIES, reason or "would_refuse"))
         self._objections[event.at // MINUTE, event.tier, event.endpoint, *measures] += 1

@@ -21,6 +21,6 @@ class Clock:
 process_clock = Clock()
 
 
-def steady_milliseconds(frozen: int | None) -> int:
-    """For measuring short spans, which a step of the system's clock must not stretch."""
-    return time.monotonic_ns() // 1_000_000 if frozen is None else frozen
+def milliseconds(frozen: int | None) -> int:
+    """The wall clock, which tests can move. Whoever measures a span must allow for it stepping back."""
+    return time.time_ns() // 1_000_000 if frozen is None else frozen

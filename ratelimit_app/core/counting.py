@@ -1,14 +1,15 @@
 """The values that pass between the pipeline, the store and the recorder. Times are in milliseconds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 from ratelimit_app.core.decision import Decision
 from ratelimit_app.core.policy import Limit, Policy
 
-NEVER = -1  # a line's `retry` when its cost can never fit
-UNREAD = -1  # a line's `remaining` until a store has answered
+NEVER = -1  # as `retry`, when the cost can never fit
+UNREAD = -1  # as `remaining`, when no store has answered
+ANY_WINDOW = -1  # refunds the newest units, whenever they were charged
 
 # What a counter keeps.
 RATE = "rate"
@@ -16,14 +17,31 @@ SLOTS = "concurrency"
 BAN = "ban"
 BREAKER = "breaker"
 
+# A breaker gives its state in place of what remains.
+BREAKER_OPEN, BREAKER_PROBING = 0, 1
+
+
+class Outcome(StrEnum):
+    """Why a request was refused."""
+
+    LIMITED = "limited"
+    CONCURRENCY = "concurrency"
+    BANNED = "banned"
+    BLOCKED = "blocked"
+    BREAKER = "breaker"
+    STORE_DOWN = "store_down"
+
+
+_OUTCOMES = {RATE: Outcome.LIMITED, SLOTS: Outcome.CONCURRENCY, BAN: Outcome.BANNED, BREAKER: Outcome.BREAKER}
+
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Counter:
-    """One piece of state that a policy keeps for each key, ready for the script."""
+class CounterSpec:
+    """One piece of state that a policy keeps for each key."""
 
     kind: str
     suffix: str  # ends the key's name
-    spec: str  # the script's argument
+    encoded: str  # for the script: see store/lua/decide.lua
     size: int = 0  # the most units that can be left
     limit: Limit | None = None  # None for a ban or a breaker
     name: str = ""  # as in "api-1m"
@@ -34,95 +52,112 @@ class Counter:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class EffectivePolicy:
-    """A policy as it applies to one kind of client."""
+    """A policy as it applies to one kind of client, after tiers, overrides and load."""
 
     policy: Policy
-    counters: tuple[Counter, ...]
-    memorable: bool  # a refusal stays true until its retry time
+    counters: tuple[CounterSpec, ...]
+    cacheable: bool  # a refusal stays true until its retry time
     leased: bool
     shadow: bool
     follows_up: bool  # the store must be told how the request ended
 
 
-class Line:
-    """One counter's part in a call to the store, and then the store's answer."""
+@dataclass(slots=True, eq=False, weakref_slot=True)
+class CounterRequest:
+    """What a store is asked about one counter. It is never changed; freezing it would cost every request."""
 
-    __slots__ = (
-        "__weakref__",
-        "cost",
-        "counter",
-        "earlier",
-        "extra",
-        "key",
-        "mark",
-        "remaining",
-        "reset",
-        "retry",
-        "store",
-        "taken",
-    )
-    reset: int  # when units next come back, in Unix time
-    mark: int  # names the window that was charged, for a give-back
-    store: Any  # the store that answered
+    spec: CounterSpec
+    key: str
+    cost: int
+    holder: str = ""  # names a slot, or the client that a breaker sees
+    batch: int = 0  # units to lease beyond the cost
+    window: int = 0  # the one that a refund goes to
 
-    def __init__(self, counter: Counter, key: str, cost: int, extra: int | str = 0) -> None:
-        self.counter = counter
-        self.key = key
-        self.cost = cost
-        self.extra = extra  # see lua/decide.lua
-        self.retry = 0  # 0 if the cost fits, else how long until it does, or NEVER
-        self.remaining = UNREAD
-        self.taken = 0
-        self.earlier: tuple[tuple[int, int], ...] = ()  # the mark and `taken` before each later charge
-
-    def adjustment(self, units: int) -> "Line":
-        """A line that changes what this one took, in the window and store that it was taken from."""
-        line = Line(self.counter, self.key, units, self.mark if self.counter.kind == RATE else self.extra)
-        line.store = self.store
-        return line
+    def adjustment(self, units: int, window: int = 0) -> "CounterRequest":
+        return CounterRequest(self.spec, self.key, units, self.holder, window=window)
 
 
-class Outcome(StrEnum):
-    ALLOWED = "allowed"
-    LIMITED = "limited"
-    BANNED = "banned"
-    BREAKER_OPEN = "breaker"
-    STORE_DOWN = "store_down"
-    BLOCKED = "blocked"
+class CounterResult(NamedTuple):
+    """What a store answered about one counter."""
 
+    request: CounterRequest
+    store: Any = None
+    retry: int = 0  # 0 if the cost fits, else how long until it does, or NEVER
+    remaining: int = UNREAD
+    reset: int = 0  # when units next come back, in Unix time
+    taken: int = 0  # the units charged; for a ban, 1 if it began just now
+    window: int = 0  # names the window that was charged
 
-_OUTCOMES = {BAN: Outcome.BANNED, BREAKER: Outcome.BREAKER_OPEN}
+    @property
+    def outcome(self) -> Outcome:
+        """Why it refused, if it did."""
+        return Outcome.STORE_DOWN if self.remaining == UNREAD else _OUTCOMES[self.request.spec.kind]
+
+    def adjustment(self, units: int) -> CounterRequest:
+        """A request that changes what was taken, in the window that it was taken from."""
+        return self.request.adjustment(units, self.window)
 
 
 @dataclass(slots=True, eq=False)
 class PolicyCheck:
-    """One policy's part in one request."""
+    """One policy's part in one request: a request for each counter and, once they are counted, a result."""
 
-    rule: EffectivePolicy
+    effective: EffectivePolicy
     key: str  # subjects joined by "|"; anything that might be a secret is already hashed
     cost: int
-    lines: list[Line]
+    requests: list[CounterRequest]
+    results: list[CounterResult] = field(default_factory=list)
+    # By counter: its window and `taken` before each later charge.
+    _earlier: dict[str, list[tuple[int, int]]] | None = None
 
     @property
-    def shadow(self) -> bool:
-        return self.rule.shadow
+    def policy(self) -> Policy:
+        return self.effective.policy
 
     @property
     def retry(self) -> int:
         """0 if this policy let the request through, else how long until it would, or NEVER."""
-        retries = [line.retry for line in self.lines]
-        return NEVER if NEVER in retries else max(retries, default=0)
+        longest = 0
+        for result in self.results:
+            if result.retry == NEVER:
+                return NEVER
+            longest = max(longest, result.retry)
+        return longest
 
     @property
-    def outcome(self) -> Outcome:
-        """What this policy answered or, in shadow mode, would have."""
-        outcome = Outcome.ALLOWED
-        for line in self.lines:
-            if line.retry:
-                if line.remaining == UNREAD:
-                    return Outcome.STORE_DOWN
-                outcome = _OUTCOMES.get(line.counter.kind, Outcome.LIMITED)
-        return outcome
+    def outcome(self) -> Outcome | None:
+        """Why this policy refused or, in shadow mode, would have."""
+        for result in self.results[::-1]:
+            if result.retry:
+                return result.outcome
+        return None
+
+    def results_of(self, kind: str) -> list[CounterResult]:
+        return [result for result in self.results if result.request.spec.kind is kind]
+
+    def amend(self, key: str, **figures: Any) -> None:
+        self.results = [
+            each._replace(**figures) if each.request.key == key else each for each in self.results
+        ]
+
+    def book(self, result: CounterResult, units: int) -> list[CounterRequest]:
+        """Enter a change to what a counter took, and return the requests that make it in the store."""
+        key = result.request.key
+        if result.request.spec.kind is not RATE:
+            self.amend(key, taken=0)
+            return [result.adjustment(units)]
+        self._earlier = self._earlier or {}
+        earlier = self._earlier.setdefault(key, [])
+        if units > 0 and result.taken:
+            earlier.append((result.window, result.taken))
+        target, adjustments = result.taken + units, []
+        # Units that were taken at several times go back to each window, newest first.
+        while earlier and target < earlier[-1][1]:
+            window, taken = earlier.pop()
+            adjustments.append(result.adjustment(taken - result.taken))
+            result = result._replace(window=window, taken=taken)
+        self.amend(key, window=result.window, taken=target)
+        return [*adjustments, result.adjustment(target - result.taken)]
 
 
 @dataclass(slots=True, eq=False)

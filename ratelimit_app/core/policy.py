@@ -109,6 +109,16 @@ class Policy:
                 return rows
         return ()
 
+    def counts(self, status: int) -> bool:
+        """Whether a request that its view answers so is charged."""
+        if self.count_statuses:
+            return _listed(status, self.count_statuses)
+        return not _listed(status, self.free_statuses)
+
+
+def _listed(status: int, statuses: tuple[str, ...]) -> bool:
+    return str(status) in statuses or f"{status // 100}xx" in statuses
+
 
 @dataclass(frozen=True, slots=True)
 class Tier:

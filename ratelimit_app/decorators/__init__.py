@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 
 from asgiref.sync import iscoroutinefunction
 
+from ratelimit_app import compat
 from ratelimit_app.decorators.policy_specs import Cost, InlineSpec, StoredSpec
 from ratelimit_app.decorators.wrapper import guarded, keep_signature
 from ratelimit_app.web.views import EXEMPT
@@ -71,5 +72,5 @@ def ratelimit_exempt(view: _View) -> _View:
 def _check_place(view: Any, decorator: str) -> None:
     if not callable(view):
         raise TypeError(f"{decorator} takes a view, not {type(view).__name__}.")
-    if hasattr(view, "_ninja_operation"):
+    if compat.is_ninja_operation(view):
         raise TypeError(f"Put @{decorator} below the line that registers the operation, or it never runs.")

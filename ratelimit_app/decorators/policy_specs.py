@@ -112,9 +112,9 @@ def _name_is_taken(compiled: CompiledPolicy, request: HttpRequest) -> bool:
     state = getattr(request, STATE, None)
     if state is None or state.finished:
         return False
-    if charge := state.checks.get(compiled.name):
-        return bool(charge.rule.policy != compiled.policy)
-    return any(other.name == compiled.name and other is not compiled for other in state.pending or ())
+    if check := state.checks.get(compiled.name):
+        return bool(check.policy != compiled.policy)
+    return any(other.name == compiled.name and other is not compiled for other in state.pending)
 
 
 def _ruled_out(policy: Policy, request: HttpRequest) -> bool:

@@ -12,7 +12,7 @@ from django.http import HttpRequest
 from django.http.response import HttpResponseBase
 from rest_framework.request import Request
 
-from ratelimit_app.decorators import request_state
+from ratelimit_app import compat
 from ratelimit_app.decorators.policy_names import (
     ViewLocation,
     instance_behind,
@@ -20,13 +20,14 @@ from ratelimit_app.decorators.policy_names import (
     location_of_method,
 )
 from ratelimit_app.decorators.policy_specs import PolicySpec
+from ratelimit_app.decorators.statuses import status_after
 from ratelimit_app.engine import runtime
-from ratelimit_app.engine.corrections import revise
-from ratelimit_app.engine.pipeline import decide, finish
+from ratelimit_app.engine.corrections import correct
+from ratelimit_app.engine.pipeline import abandon, decide, finish
 from ratelimit_app.engine.state import RequestState
 from ratelimit_app.engine.steps import Steps, arun, off_loop, run
 from ratelimit_app.web import drf
-from ratelimit_app.web.requests import abandon, aclose, close, join
+from ratelimit_app.web.requests import aclose, close, join
 from ratelimit_app.web.responses import refusal_response
 
 View = Callable[..., Any]
@@ -69,7 +70,7 @@ class Guard:
         if engine is None:
             return None, False, []
         in_drf = isinstance(request, Request)
-        http = request._request if in_drf else request
+        http = compat.django_request(request)
         state, must_close, added = None, False, []
         if not self.layers:
             state, must_close = join(engine, http)
@@ -81,7 +82,7 @@ class Guard:
                     state = drf.join_view(engine, request, request.parser_context.get("view"))
                 elif state is None:
                     state, must_close = join(engine, http)
-                request_state.add(state, policy, spec.cost)
+                state.expect(policy, cost=spec.cost)
                 added.append((policy, spec.cost))
         return state, must_close, added
 
@@ -135,17 +136,17 @@ class Guard:
 
 def _decide(state: RequestState, location: ViewLocation, added: list[Any]) -> Steps:
     if state.checks or state.client.identified:
-        yield from revise(state, added)
+        yield from correct(state, added)
     if location.drf:
         # In front of DRF's dispatch nobody is authenticated yet: the view decides once someone is.
-        state.client.identified = False
+        state.client.forget_identity()
     elif added and not state.refusal:
         yield from decide(state)
 
 
 def _decide_in_drf(state: RequestState, request: Request, added: list[Any]) -> None:
     if state.checks or state.client.identified:
-        run(revise(state, added))
+        run(correct(state, added))
     drf.decide_in_view(state, request)
     view: Any = request.parser_context and request.parser_context.get("view")
     if state.refusal and view:
@@ -156,7 +157,7 @@ def _end_without_response(state: RequestState, outcome: Any) -> Steps:
     if isinstance(outcome, BaseException) and not isinstance(outcome, Exception):
         abandon(state)
     else:
-        yield from finish(state, request_state.status_after(outcome))
+        yield from finish(state, status_after(outcome))
 
 
 def guarded(view: View, spec: PolicySpec | None = None) -> View:

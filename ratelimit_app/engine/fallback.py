@@ -1,29 +1,25 @@
 """What a stage does when the store gives no answer."""
 
-from ratelimit_app.core.counting import UNREAD, PolicyCheck
+from dataclasses import replace
+
+from ratelimit_app.core.counting import CounterResult, PolicyCheck
 from ratelimit_app.core.policy import OnStoreFailure
-from ratelimit_app.engine.state import RequestState
-from ratelimit_app.store.base import REFUSED, Call
+from ratelimit_app.engine.engine import Engine
+from ratelimit_app.store.base import REFUSED, Call, Reply
 
 _RETRY_WITHOUT_STORE = 5000
 
 
-def fall_back(state: RequestState, call: Call, charges: list[PolicyCheck]) -> None:
-    """Answer an unanswered call as each policy's `on_store_failure` says."""
-    call.timeout = 0  # later stages do not wait again
-    call.at = round(state.engine.clock.time() * 1000)
-    local, denied = [], False
-    for charge in charges:
-        choice = charge.rule.policy.on_store_failure
-        for line in charge.lines:
-            if line in call.lines:
-                line.retry, line.remaining, line.taken = 0, UNREAD, 0
-                if choice is OnStoreFailure.LOCAL:
-                    local.append(line)
-                elif choice is OnStoreFailure.DENY:
-                    line.retry, denied = _RETRY_WITHOUT_STORE, denied or line.counter.enforced
-    call.store, call.lines = state.engine.fallback, local
-    if denied:
-        call.verdict = REFUSED
-    else:
-        call.run()
+def fall_back(engine: Engine, call: Call, checks: list[PolicyCheck]) -> Reply:
+    """Answer a call as each policy's `on_store_failure` says."""
+    choices = {request.key: check.policy.on_store_failure for check in checks for request in check.requests}
+    results = {
+        each: CounterResult(each, retry=_RETRY_WITHOUT_STORE * (choices[each.key] is OnStoreFailure.DENY))
+        for each in call.requests
+    }
+    if any(result.retry and request.spec.enforced for request, result in results.items()):
+        return Reply(REFUSED, round(engine.clock.time() * 1000), 0, list(results.values()))
+    local = [request for request in call.requests if choices[request.key] is OnStoreFailure.LOCAL]
+    reply = engine.fallback.answer(replace(call, store=engine.fallback, requests=local))
+    results.update(zip(local, reply.results, strict=True))
+    return reply._replace(results=list(results.values()))

@@ -1,21 +1,23 @@
 """Units that this process has paid for ahead, and spends without asking the store."""
 
 import threading
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from ratelimit_app.core.clock import steady_milliseconds
-from ratelimit_app.core.counting import Line
+from ratelimit_app.core.clock import Clock, milliseconds
+from ratelimit_app.core.counting import CounterRequest, CounterResult
 from ratelimit_app.core.policy import Algorithm
-from ratelimit_app.store.base import Call
+from ratelimit_app.engine.outbox import Outbox
+from ratelimit_app.store.base import ADMITTED, Reply
+from ratelimit_app.worker import Worker
 
 LIFETIME = 1000
 _MOST_LEASES = 10_000
+_EXPIRE_EVERY = 0.2  # seconds
 
 
 @dataclass(slots=True)
 class _Lease:
-    payment: Line
+    payment: CounterResult
     units: int
     spent: int
     since: int
@@ -32,67 +34,88 @@ class _Lease:
     def stands_for(self, other: "_Lease") -> bool:
         """Whether it is for the same limit in the same store, and had not lapsed when the other began."""
         own, others = self.payment, other.payment
-        return own.counter is others.counter and own.store is others.store and other.since < self.until
+        return (
+            own.request.spec is others.request.spec and own.store is others.store and other.since < self.until
+        )
+
+
+@dataclass(slots=True)
+class Spending:
+    """What leases covered of a stage's requests, and what is left to ask the store."""
+
+    results: list[CounterResult | None]
+    uncovered: list[CounterRequest]
+    now: int
+    store_time: int
+
+    def reply(self) -> Reply:
+        """Once nothing is uncovered."""
+        return Reply(ADMITTED, self.store_time, 0, self.results)  # type: ignore[arg-type]
 
 
 class Leases:
-    def __init__(self, give_back: Callable[[Line], None]) -> None:
-        self._give_back = give_back
+    def __init__(self, outbox: Outbox, worker: Worker, clock: Clock) -> None:
+        self._outbox, self._worker, self._clock = outbox, worker, clock
         self._leases: dict[str, _Lease] = {}
         self._lock = threading.Lock()
 
-    def spend(self, call: Call, now: int) -> None:
-        """Answer the lines that leases cover, and leave the others in the call, to ask for a batch."""
-        uncovered = []
+    def spend(self, requests: list[CounterRequest], frozen: int | None) -> Spending:
+        now = milliseconds(frozen)
+        spending = Spending([], [], now, now)
         with self._lock:
-            for line in call.lines:
-                lease = self._leases.get(line.key) if line.counter.leased else None
-                if not lease or lease.payment.counter is not line.counter:
-                    uncovered.append(line)
-                elif lease.since <= now < lease.until and lease.units >= line.cost:
-                    lease.units -= line.cost
-                    lease.spent += line.cost
-                    payment = lease.payment
-                    line.taken, line.remaining = line.cost, payment.remaining + lease.units
-                    line.reset, line.mark, line.store = payment.reset, payment.mark, payment.store
-                    call.at = now + lease.clock_offset
+            for request in requests:
+                lease, result = self._leases.get(request.key), None
+                if not lease or lease.payment.request.spec is not request.spec:
+                    spending.uncovered.append(request)
+                elif lease.since <= now < lease.until and lease.units >= request.cost:
+                    lease.units -= request.cost
+                    lease.spent += request.cost
+                    _, store, _, remaining, reset, _, window = lease.payment
+                    result = CounterResult(
+                        request, store, 0, remaining + lease.units, reset, request.cost, window
+                    )
+                    spending.store_time = now + lease.clock_offset
                 else:
-                    line.extra = lease.next_batch(now)
-                    uncovered.append(line)
-        call.lines = uncovered
+                    spending.uncovered.append(replace(request, batch=lease.next_batch(now)))
+                spending.results.append(result)
+        return spending
 
-    def keep(self, call: Call, sent_at: int) -> None:
-        """Keep what an admitted call paid for beyond its own cost."""
-        for line in call.lines:
-            if not (line.counter.leased and line.taken):
-                continue
-            limit = line.counter.limit
-            windowed = limit and limit.algorithm is not Algorithm.TOKEN_BUCKET
-            lifetime = min(LIFETIME, line.reset - call.at) if windowed else LIFETIME
-            payment = line.adjustment(0)
-            payment.remaining, payment.reset, payment.mark = line.remaining, line.reset, line.mark
-            units = line.taken - line.cost
-            line.taken, line.remaining = line.cost, line.remaining + units
-            lease = _Lease(payment, units, line.cost, sent_at, sent_at + lifetime, call.at - sent_at)
-            with self._lock:
-                self._keep_larger(line.key, lease)
+    def keep(self, spending: Spending, reply: Reply) -> Reply:
+        """Keep what was paid beyond the requests' own cost, and return the reply for all of them."""
+        answered = (self._keep(result, spending.now, reply.at) for result in reply.results)
+        return reply._replace(results=[result or next(answered) for result in spending.results])
 
-    def restore(self, line: Line, units: int) -> bool:
+    def _keep(self, payment: CounterResult, now: int, store_time: int) -> CounterResult:
+        spec, cost = payment.request.spec, payment.request.cost
+        if not (spec.leased and payment.taken):
+            return payment
+        windowed = spec.limit and spec.limit.algorithm is not Algorithm.TOKEN_BUCKET
+        lifetime = min(LIFETIME, payment.reset - store_time) if windowed else LIFETIME
+        units = payment.taken - cost
+        with self._lock:
+            self._keep_larger(
+                payment.request.key, _Lease(payment, units, cost, now, now + lifetime, store_time - now)
+            )
+        self._worker.schedule(self.expire, _EXPIRE_EVERY)
+        return payment._replace(taken=cost, remaining=payment.remaining + units)
+
+    def restore(self, result: CounterResult, units: int) -> bool:
         """Take units back into the lease that they came from, if it still stands."""
         with self._lock:
-            lease = self._leases.get(line.key)
-            if not lease or lease.payment.mark != line.mark or lease.payment.store is not line.store:
+            lease = self._leases.get(result.request.key)
+            if not lease or lease.payment.window != result.window or lease.payment.store is not result.store:
                 return False
             lease.units += units
-            line.taken, line.remaining = line.taken - units, line.remaining + units
             return True
 
-    def expire(self, frozen: int | None, everything: bool = False) -> None:
-        now = steady_milliseconds(frozen)
+    def expire(self, everything: bool = False) -> None:
+        now = milliseconds(self._clock.frozen)
         with self._lock:
             for key, lease in list(self._leases.items()):
                 if everything or not lease.since <= now < lease.until:
                     self._end(key)
+        if self._leases:
+            self._worker.schedule(self.expire, _EXPIRE_EVERY)
 
     def drop(self, key: str) -> None:
         """Forget a lease whose counter was reset, and so is owed nothing."""
@@ -117,4 +140,4 @@ class Leases:
 
     def _return_units(self, lease: _Lease) -> None:
         if lease.units:
-            self._give_back(lease.payment.adjustment(-lease.units))
+            self._outbox.add([(lease.payment.store, lease.payment.adjustment(-lease.units))])

@@ -1,62 +1,60 @@
 """What a stage does when the store says to wait."""
 
-from ratelimit_app.core.clock import steady_milliseconds
-from ratelimit_app.core.counting import SLOTS, Line, PolicyCheck
+import time
+from collections.abc import Iterable
+from dataclasses import replace
+
+from ratelimit_app.core.counting import SLOTS, CounterResult, PolicyCheck
 from ratelimit_app.engine.fallback import fall_back
 from ratelimit_app.engine.state import RequestState
-from ratelimit_app.engine.steps import Sleep, Steps
+from ratelimit_app.engine.steps import Sleep, Steps, StepsFor
 from ratelimit_app.overload.sleepers import seats
-from ratelimit_app.store.base import ADJUST, ADMITTED, HIT, HOLD, MUST_WAIT, REFUSED, UNANSWERED, Call
+from ratelimit_app.store.base import ADJUST, ADMITTED, HIT, HOLD, MUST_WAIT, REFUSED, Call, Reply
 
 
-def wait_for_turn(state: RequestState, call: Call, charges: list[PolicyCheck]) -> Steps:
+def wait_for_turn(state: RequestState, call: Call, checks: list[PolicyCheck]) -> StepsFor[Reply]:
     """Reserve a turn and sleep until it, or queue for a slot. With no seat to sleep in, be refused."""
-    engine = state.engine
-    held = seats(engine.conf, call.store, state.client.http)
-    if held:
-        seating = Call(call.store, HIT, held, call.timeout, call.now)
-        yield seating
-        call.timeout = seating.timeout
+    engine, longest_wait = state.engine, call.longest_wait
+    store = engine.store if call.reply else engine.fallback
+    seated: list[CounterResult] = []
+    if wanted := seats(engine.conf, store, state.client.http):
+        yield (seating := state.call(HIT, wanted, store))
+        seated = seating.reply.results if seating.reply and seating.reply.verdict == ADMITTED else []
         # MAX_WAIT is for all of a request's stages together.
-        left = engine.longest_sleep - state.waited if seating.verdict == ADMITTED else 0
-        call.longest_wait = min(call.longest_wait, left)
-    places = [line for line in call.lines if line.counter.kind is SLOTS]
+        longest_wait = min(longest_wait, engine.longest_sleep - state.waited) if seated else 0
+    places = [CounterResult(request, store) for request in call.requests if request.spec.kind is SLOTS]
     try:
-        yield from _hold(state, call, charges)
+        reply = yield from _hold(state, call, checks, longest_wait)
     except GeneratorExit:  # the client has gone
-        engine.unsent.extend(_vacated(held, places))
+        engine.outbox.add((each.store, each.adjustment(-1)) for each in seated + places)
         raise
-    vacated = _vacated(held, places)
-    leaving = Call(call.store, ADJUST, vacated, call.timeout, call.now)
-    if vacated and all(line.store is call.store for line in vacated):
-        yield leaving
-    if leaving.verdict == UNANSWERED:
-        engine.unsent.extend(vacated)  # freeing a slot twice does no harm
+    granted = {result.request for result in reply.results if result.taken and result.store is store}
+    yield from _vacate(state, seated + [place for place in places if place.request not in granted])
+    return reply
 
 
-def _hold(state: RequestState, call: Call, charges: list[PolicyCheck]) -> Steps:
-    engine, longest_wait, started = state.engine, call.longest_wait, steady_milliseconds(None)
-    call.operation = HOLD
-    while call.verdict == MUST_WAIT:
-        call.verdict, call.longest_wait = UNANSWERED, max(0, longest_wait - call.waited)
-        yield call
-        if call.verdict == UNANSWERED:
-            fall_back(state, call, charges)
-        if call.verdict == REFUSED or not call.wait:
-            break
-        # Slots that come with a turn are renewed during the sleep.
-        engine.keep_renewing(call.lines)
-        if call.now is None:
-            yield Sleep(call.wait / 1000)
-            call.waited = steady_milliseconds(None) - started
-        else:
-            call.waited += call.wait
-        # The timeout bounds one wait for Redis, and a request that polls makes many.
-        call.timeout = engine.conf.store_timeout if call.timeout > 0 else 0
-    state.waited += call.waited
+def _hold(state: RequestState, first: Call, checks: list[PolicyCheck], longest_wait: int) -> StepsFor[Reply]:
+    engine, started, waited = state.engine, time.monotonic(), 0
+    while True:
+        left = max(0, longest_wait - waited)
+        yield (call := replace(first, operation=HOLD, longest_wait=left, waited=waited, reply=None))
+        reply = call.reply or fall_back(engine, call, checks)
+        if reply.verdict != REFUSED and reply.wait:
+            engine.slots.keep(reply.results)  # those that come with a turn are renewed during the sleep
+            waited += reply.wait
+            if state.now is None:
+                yield Sleep(reply.wait / 1000)
+                waited = max(waited, round((time.monotonic() - started) * 1000))
+            if state.budget.left > 0:  # it bounds one wait for Redis, and a request that polls makes many
+                state.allow_time(engine.conf.store_timeout)
+        if reply.verdict != MUST_WAIT:
+            state.add_wait(waited)
+            return reply
 
 
-def _vacated(held: list[Line], places: list[Line]) -> list[Line]:
-    """Adjustments that give up seats, and those places in a queue that did not become slots."""
-    lines = [line for line in held if line.taken] + [line for line in places if not line.taken]
-    return [line.adjustment(-1) for line in lines]
+def _vacate(state: RequestState, held: Iterable[CounterResult]) -> Steps:
+    """Give up seats, and places in a queue that did not become slots. All are in one store."""
+    if freed := [(each.store, each.adjustment(-1)) for each in held]:
+        yield (call := state.call(ADJUST, [request for _, request in freed], freed[0][0]))
+        if not call.reply:
+            state.engine.outbox.add(freed)  # freeing a slot twice does no harm

@@ -10,9 +10,10 @@ from django.core.signing import BadSignature, Signer
 
 from ratelimit_app.conf import meta_name
 from ratelimit_app.core.bounded import Bounded
-from ratelimit_app.core.counting import UNREAD, Line, PolicyCheck
+from ratelimit_app.core.counting import CounterRequest, CounterResult, PolicyCheck
 from ratelimit_app.engine.state import RequestState
 from ratelimit_app.policies.matching import normal_path
+from ratelimit_app.store.base import ADMITTED, Reply
 
 RECEIPT_HEADER = "X-RateLimit-Receipt"
 RECEIPT = meta_name(RECEIPT_HEADER)
@@ -26,46 +27,47 @@ _spent: Bounded[str, bool] = Bounded(20_000)
 
 def write_receipt(state: RequestState) -> str:
     answers = {
-        _name(state, line): _answer(state, line) for charge in state.checks.values() for line in charge.lines
+        _name(state, result.request): _answer(state, result)
+        for check in state.checks.values()
+        for result in check.results
     }
     expiry = int(state.engine.clock.time()) + _LIFETIME
     signer = _signer(state, state.client.http.path_info)
     return signer.sign_object([expiry, secrets.token_urlsafe(9), state.at, answers])
 
 
-def unpaid(state: RequestState, charges: list[PolicyCheck]) -> list[PolicyCheck]:
-    """Enter on the state the charges that the request's receipt covers, and return the others."""
+def unpaid(state: RequestState, checks: list[PolicyCheck]) -> list[PolicyCheck]:
+    """Enter on the state the checks that the request's receipt covers, and return the others."""
     attributes = vars(state.client.http)
     if _ANSWERS not in attributes:
         attributes[_ANSWERS] = _redeem(state)
-    answers, others = attributes[_ANSWERS], []
-    for charge in charges:
-        names = [_name(state, line) for line in charge.lines]
-        if not all(name in answers for name in names):
-            others.append(charge)
+    (at, answers), others = attributes[_ANSWERS], []
+    for check in checks:
+        names = {_name(state, request): request for request in check.requests}
+        if not names.keys() <= answers.keys():
+            others.append(check)
             continue
-        for line, name in zip(charge.lines, names, strict=True):
-            # Popped, since a charge that is withdrawn and made again must then be paid.
-            line.retry, line.remaining, line.reset, line.taken, line.mark = answers.pop(name)
-            line.store = state.engine.store
-        state.checks[charge.rule.policy.name] = charge
-        state.shadowed = state.shadowed or charge.shadow
+        # Popped, since a check that is withdrawn and made again must then be paid.
+        results = [
+            CounterResult(each, state.engine.store, *answers.pop(name)) for name, each in names.items()
+        ]
+        state.add_checks([check])
+        state.take_reply([check], Reply(ADMITTED, state.at or at, 0, results))
     return others
 
 
-def _redeem(state: RequestState) -> dict[str, list[int]]:
-    """Empty if the receipt is forged, stale, spent or another request's."""
+def _redeem(state: RequestState) -> tuple[int, dict[str, list[int]]]:
+    """The store's time and answers, unless the receipt is forged, stale, spent or another request's."""
     request = state.client.http
     try:
         # The gateway saw the whole path, with any prefix that the project is mounted under.
         expiry, nonce, at, answers = _signer(state, request.path).unsign_object(request.META[RECEIPT])
     except BadSignature:
-        return {}
+        return 0, {}
     if state.engine.clock.time() > expiry or nonce in _spent:
-        return {}
+        return 0, {}
     _spent.put(nonce, True)
-    state.at = state.at or at
-    return dict(answers)
+    return at, dict(answers)
 
 
 def _signer(state: RequestState, path: str) -> Signer:
@@ -73,13 +75,11 @@ def _signer(state: RequestState, path: str) -> Signer:
     return Signer(salt=ascii((__name__, client.address.subject, client.http.method, normal_path(path))))
 
 
-def _name(state: RequestState, line: Line) -> str:
-    return state.engine.identity.digest(f"{line.cost} {line.key}")
+def _name(state: RequestState, request: CounterRequest) -> str:
+    return state.engine.identity.digest(f"{request.cost} {request.key}")
 
 
-def _answer(state: RequestState, line: Line) -> list[int]:
-    if line.remaining == UNREAD:
-        return [line.retry, UNREAD, 0, 0, 0]
-    # What was counted in this process's memory during an outage, no other process can give back.
-    taken = line.taken if line.store is state.engine.store else 0
-    return [line.retry, line.remaining, line.reset, taken, line.mark]
+def _answer(state: RequestState, result: CounterResult) -> list[int]:
+    # What was counted in this process's memory during an outage, no other process can refund.
+    taken = result.taken if result.store is state.engine.store else 0
+    return [result.retry, result.remaining, result.reset, taken, result.window]

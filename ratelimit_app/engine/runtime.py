@@ -1,100 +1,126 @@
-"""This process's engine: started by its first request, kept fresh, and made anew after a fork."""
+"""This process's engine: made by its first request, and brought up to date by those that follow."""
 
 import atexit
 import os
 import threading
-from time import monotonic
+import time
+from contextlib import suppress
 from typing import Any
 
 from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
 from django.core.signals import setting_changed
 from django.dispatch import receiver
 
-from ratelimit_app import process
+from ratelimit_app import compat, errors
 from ratelimit_app.analytics.recorder import Recorder
-from ratelimit_app.conf import get_conf
+from ratelimit_app.conf import forget_conf, get_conf
+from ratelimit_app.core.blocking import about_to_block
 from ratelimit_app.core.clock import process_clock
+from ratelimit_app.database import is_in_memory
 from ratelimit_app.engine.engine import Engine
 from ratelimit_app.identity.cache import ClientCache
 from ratelimit_app.identity.context import IdentityContext
+from ratelimit_app.identity.networks import Networks
 from ratelimit_app.models import known_names
-from ratelimit_app.models.changes import local_edits
+from ratelimit_app.models.changes import database, edit_committed
 from ratelimit_app.policies.compiled import CompiledPolicy
-from ratelimit_app.policies.counters import SLOT_LIFETIME
-from ratelimit_app.policies.reload import POLL_SECONDS, Watcher
+from ratelimit_app.policies.loader import SnapshotLoader
 from ratelimit_app.policies.snapshot import Snapshot
 from ratelimit_app.store.factory import open_store
+from ratelimit_app.store.redis import RedisStore
+from ratelimit_app.sync import entries
+from ratelimit_app.sync.inline import InlineReplica
+from ratelimit_app.sync.replica import Replica
+from ratelimit_app.sync.shared import SharedCopy
+from ratelimit_app.worker import BackgroundWorker
 
 
 class UnknownPolicy(LookupError):
     """Code names a policy that is not stored."""
 
 
-class Running:
+class Runtime:
+    """Making one starts nothing and connects to nothing."""
+
     def __init__(self) -> None:
         conf = get_conf()
-        store = open_store(conf)
-        identity = IdentityContext(conf, process_clock, ClientCache())
-        self.recorder = Recorder(identity, store)
-        self.engine = Engine(identity, store, self.recorder.record)
-        self.watcher = Watcher(store, self.publish, identity.directory.forget)
-        self.publish(self.engine.snapshot)
-        self._stopped = threading.Event()
-        process.repeat(self.watcher.poll, POLL_SECONDS, self._stopped)
-        process.repeat(self.recorder.flush, 1, self._stopped)
-        process.repeat(self.engine.tidy, 0.25, self._stopped)
-        process.repeat(self.engine.renew_slots, SLOT_LIFETIME / 3000, self._stopped)
-        process.repeat(self.sample_load, 0.5, self._stopped)
-        process.repeat(self.exchange_load, 0.5, self._stopped)
+        self.worker = BackgroundWorker()
+        store = open_store(conf, self.worker)
+        if compat.in_tests() or is_in_memory(database()):
+            self.replica: Replica = InlineReplica()
+        else:
+            shared = SharedCopy(store) if isinstance(store, RedisStore) else None
+            self.replica = Replica(shared, self.worker, conf.store_timeout)
+        identity = IdentityContext(conf, process_clock, ClientCache(self.replica))
+        self.recorder = Recorder(identity, store, self.worker)
+        self.engine = Engine(identity, store, self.recorder.record, self.worker)
+        self._loader = SnapshotLoader()
+        self._networks: Any = None
+        self._compiling = threading.Lock()
+        self._fresh = 0.0, 0.0, -1  # from, until, and for this count of the replica's changes
 
-    def publish(self, stored: Snapshot) -> None:
-        self.stored = stored
-        self.engine.snapshot = _pinned or stored
-        self.watcher.optional = _pinned is not None
+    def fresh_engine(self) -> Engine:
+        """By the wall clock, which also runs while a process is suspended."""
+        start, end, changes = self._fresh
+        if not start <= time.time() < end or changes != self.replica.changes:
+            self._refresh()
+        return self.engine
 
-    def sample_load(self) -> None:
-        if self.engine.snapshot.adaptive:
-            self.engine.load.sample()
-
-    def exchange_load(self) -> None:
-        if self.engine.snapshot.adaptive:
-            self.engine.load.exchange()
+    def _refresh(self) -> None:
+        about_to_block()
+        started, engine = time.time(), self.engine
+        self.replica.refresh()
+        changes = self.replica.changes
+        self.replica.get_many(entries.COMMON)
+        with self._compiling:
+            policies, networks, personal = map(self.replica.held, entries.COMMON)
+            engine.snapshot = _pinned or self._loader.load(policies)
+            known = engine.clients.networks if networks == self._networks else Networks(networks or {})
+            engine.clients.set_common(known, **personal or {})
+            self._networks = networks
+        if engine.snapshot.adaptive:
+            engine.load.catch_up()
+        self.worker.run_overdue()
+        self._fresh = started, started + self.replica.refresh_interval, changes
 
     def stop(self) -> None:
-        self._stopped.set()
-        self.engine.leases.expire(None, everything=True)
+        """Send what is left to send."""
+        self.replica.flush()
+        self.worker.stop()
         try:
-            self.engine.tidy()
+            self.engine.leases.expire(everything=True)
+            self.engine.outbox.send()
             self.recorder.flush()
         except Exception:
-            process.report("exit", "Cannot send the last counts.", exc_info=True)
+            errors.report("exit", "Cannot send the last counts.", exc_info=True)
         self.engine.store.close()
 
 
-_running: Running | None = None
-_starting = threading.Lock()
+# By process id, and by whether tests are running. A parent's stays here unused: its locks may be held, and
+# its sockets are shared. So nothing depends on a fork hook, which uWSGI does not call.
+_runtimes: dict[tuple[int, bool], Runtime] = {}
 _pinned: Snapshot | None = None
-_left_by_parent: list[Running | None] = []
 
 
-def running() -> Running | None:
+def _owner() -> tuple[int, bool]:
+    return os.getpid(), compat.in_tests()
+
+
+def running() -> Runtime | None:
     """None while ENABLED is off."""
-    global _running
-    if _running is None and get_conf().enabled:
-        with _starting:
-            _running = _running or Running()
-    return _running
+    current = _runtimes.get(_owner())
+    if current is None and get_conf().enabled:
+        # No lock, since one made before gevent has patched the process would stop all its greenlets.
+        current = _runtimes.setdefault(_owner(), Runtime())
+        current.recorder.install()
+    return current
 
 
 def engine() -> Engine | None:
-    """The engine with every edit of this process in it. May raise WouldBlock; None while ENABLED is off."""
-    current = _running or running()
-    if current is None:
-        return None
-    watcher = current.watcher
-    if watcher.edits_seen != local_edits.count or monotonic() > watcher.fresh_until:
-        watcher.catch_up()
-    return current.engine
+    """The engine with every edit that is due in it. May raise WouldBlock; None while ENABLED is off."""
+    current = running()
+    return current.fresh_engine() if current else None
 
 
 def policy_named(engine: Engine, name: str, *, in_view: bool = False) -> CompiledPolicy | None:
@@ -105,7 +131,7 @@ def policy_named(engine: Engine, name: str, *, in_view: bool = False) -> Compile
         message = f"There is no policy named {name!r}. Add it in the admin, or with ratelimit_import."
         if not in_view or settings.DEBUG or _pinned:
             raise UnknownPolicy(message)
-        process.report(f"missing:{name}", "%s Until then its requests are not limited.", message)
+        errors.report(f"missing:{name}", "%s Until then its requests are not limited.", message)
     return None
 
 
@@ -114,34 +140,28 @@ def pin(snapshot: Snapshot | None) -> Snapshot | None:
     global _pinned
     before, _pinned = _pinned, snapshot
     known_names.pin(snapshot.source if snapshot else None)
-    if _running:
-        _running.publish(_running.stored)
+    if current := _runtimes.get(_owner()):
+        current.replica.changes += 1
     return before
 
 
 @atexit.register
 def stop(discard: bool = False) -> None:
-    global _running
-    current, _running = _running, None
-    if current:
+    if current := _runtimes.pop(_owner(), None):
         if discard:
             current.recorder.discard()
         current.stop()
+
+
+@receiver(edit_committed)
+def _spread_edit(**kwargs: Any) -> None:
+    with suppress(ImproperlyConfigured):  # the system checks say so, and `migrate` must still work
+        if current := running():
+            current.replica.edited()
 
 
 @receiver(setting_changed)
 def _restart(setting: str, **kwargs: Any) -> None:
     if setting in ("RATELIMIT_APP", "CACHES", "SECRET_KEY"):
         stop(discard=True)
-        get_conf.cache_clear()
-
-
-def _forked() -> None:
-    global _running, _starting
-    # The parent's locks may be held and its sockets are shared, so its engine is neither used nor freed.
-    _left_by_parent.append(_running)
-    _running, _starting = None, threading.Lock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forked)
+        forget_conf()

@@ -1,50 +1,140 @@
-"""One request's passage through the limiter, shared by its stages."""
+"""One request's passage through the limiter, shared by its stages. Only its own methods change it."""
 
 from collections.abc import Callable, Mapping
+from enum import Enum, auto
 from types import MappingProxyType
 from typing import Any
 
-from ratelimit_app.core.counting import PolicyCheck
+from ratelimit_app.core.budget import Budget
+from ratelimit_app.core.counting import CounterRequest, PolicyCheck
 from ratelimit_app.core.decision import Decision
 from ratelimit_app.core.view_traits import NO_VIEW, ViewTraits
 from ratelimit_app.engine.engine import Engine
 from ratelimit_app.identity.client import Client
 from ratelimit_app.policies.compiled import CompiledPolicy
+from ratelimit_app.store.base import Call, Reply, Store
 
-_OWN_COSTS: Mapping[str, Any] = MappingProxyType({})
+Cost = int | Callable[[Any], int]
+
+_OWN_COSTS: Mapping[str, Cost] = MappingProxyType({})
+
+
+class Phase(Enum):
+    DECIDING = auto()  # a stage has yet to apply the access rules, or the pending policies
+    DECIDED = auto()  # until a later stage brings more
+    FINISHED = auto()  # answered, settled and recorded
+
+
+DECIDING, DECIDED, FINISHED = Phase
 
 
 class RequestState:
-    matched = True  # False if a view's own stage opened it before the request was matched to policies
+    costs = _OWN_COSTS  # by policy, where not its own
+    refusal: Decision | None = None
+    exempt = False  # an operator's, or allowed by a rule
+    follows_up = False  # some policy must be told how the request ended
+    shadowed = False  # it met a shadow policy
+    status: int | None = None  # the view's, once it has answered
+    at = 0  # the store's time at its last answer
+    waited = 0
 
     def __init__(
         self,
         engine: Engine,
         client: Client,
-        pending: tuple[CompiledPolicy, ...] | None,
+        policies: tuple[CompiledPolicy, ...] | None = None,
         view: ViewTraits = NO_VIEW,
+        *,
+        matched: bool = True,
+        may_wait: bool = True,
     ) -> None:
+        """Without `policies`, not even the access rules apply until a stage calls `expect`."""
         self.engine = engine
         self.client = client
         self.view = view
-        # The policies still to be decided. Empty if only the allow and block rules are; None if nothing is.
-        self.pending = pending
-        self.costs: Mapping[str, int | Callable[[Any], int]] = _OWN_COSTS  # by policy, where not its own
-        self.now = engine.clock.frozen
-        self.timeout = engine.conf.store_timeout  # what is left of it
-        self.longest_wait: int | None = None  # milliseconds, where not the policies' and the settings' own
+        self.matched = matched  # False if a view's own stage came before the request was matched to policies
+        self.may_wait = may_wait  # for its turn
+        self.phase = DECIDED if policies is None else DECIDING
+        self.pending = policies or ()
+        self.checks: dict[str, PolicyCheck] = {}  # by policy
+        self.budget = Budget(engine.conf.store_timeout)
+        self.now = engine.clock.frozen  # None leaves the time to the store
 
-        self.checks: dict[str, PolicyCheck] = {}
-        self.refusal: Decision | None = None
-        self.refused_late = False  # after the view had answered
-        self.exempt = False
-        self.follows_up = False
-        self.shadowed = False  # it met a shadow policy
-        self.finished = False
-        self.status: int | None = None  # the view's, once it has answered
-        self.waited = 0
-        self.at = 0  # the store's time at the last answer
+    @property
+    def finished(self) -> bool:
+        return self.phase is FINISHED
 
-    def add_pending(self, policies: tuple[CompiledPolicy, ...]) -> None:
-        """However many stages name a policy, it is decided once."""
-        self.pending = tuple(dict.fromkeys(self.pending + policies)) if self.pending else policies
+    def call(self, operation: str, requests: list[CounterRequest], store: Store | None = None) -> Call:
+        return Call(store or self.engine.store, operation, requests, self.budget, self.now)
+
+    # Before a stage
+
+    def expect(self, *policies: CompiledPolicy, cost: Cost | None = None) -> None:
+        """Give the next stage work. However many stages name a policy, it is decided once."""
+        if cost is not None:
+            self.costs = {**self.costs, **{policy.name: cost for policy in policies}}
+        if self.pending:
+            # By name: an edit may have been loaded since the request was matched.
+            names = {policy.name for policy in self.pending}
+            policies = (*self.pending, *(policy for policy in policies if policy.name not in names))
+        self.pending = policies
+        if self.phase is DECIDED:
+            self.phase = DECIDING
+
+    def enter_drf_view(self) -> None:
+        self.view = self.view._replace(drf=True)
+
+    def allow_time(self, seconds: float) -> None:
+        """How long it may wait for the store from now on."""
+        self.budget.left = seconds
+
+    def use_time(self, now: int | None) -> None:
+        self.now = now
+
+    # During a stage
+
+    def leave_for_later(self, policies: tuple[CompiledPolicy, ...] = (), *, rules: bool = False) -> None:
+        """What must wait until it is known who is signed in. With neither, all is decided."""
+        self.pending = policies
+        if self.phase is not FINISHED:
+            self.phase = DECIDING if policies or rules else DECIDED
+
+    def grant_exemption(self) -> None:
+        self.exempt = True
+
+    def add_checks(self, checks: list[PolicyCheck]) -> None:
+        for check in checks:
+            effective = check.effective
+            self.checks[effective.policy.name] = check
+            if effective.follows_up:
+                self.follows_up = True
+            if effective.shadow:
+                self.shadowed = True
+
+    def take_reply(self, checks: list[PolicyCheck], reply: Reply) -> None:
+        start = 0
+        for check in checks:
+            check.results = reply.results[start : (start := start + len(check.requests))]
+        self.at = reply.at
+
+    def add_wait(self, milliseconds: int) -> None:
+        self.waited += milliseconds
+
+    def refuse(self, refusal: Decision) -> None:
+        self.refusal = refusal
+
+    def lift_refusal(self) -> None:
+        """For a drop-in throttle whose subclass or view lets the request through after all."""
+        self.refusal = None
+
+    def withdraw(self, policy: str) -> PolicyCheck:
+        return self.checks.pop(policy)
+
+    # At the end
+
+    def finish(self, status: int | None) -> None:
+        self.phase, self.status = FINISHED, status
+
+    def release_client(self) -> None:
+        """The request and its state refer to each other, and would wait for the garbage collector."""
+        del self.client

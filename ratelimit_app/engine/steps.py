@@ -2,12 +2,12 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from typing import Any, Generic, Protocol, TypeVar
 
 from asgiref.sync import sync_to_async
 
-from ratelimit_app import process
+from ratelimit_app.core.blocking import WouldBlock, without_blocking
 
 _Result = TypeVar("_Result")
 
@@ -18,6 +18,7 @@ class Step(Protocol):
 
 
 Steps = Iterator[Step]
+StepsFor = Generator[Step, None, _Result]  # with a result
 
 
 class Sleep:
@@ -50,22 +51,22 @@ def run(steps: Steps) -> None:
         step.run()
 
 
+def result_of(steps: StepsFor[_Result]) -> _Result:
+    try:
+        while True:
+            next(steps).run()
+    except StopIteration as end:
+        return end.value  # type: ignore[no-any-return]
+
+
 async def arun(steps: Steps) -> None:
-    while step := _without_blocking(next, steps, None):
+    while step := without_blocking(next, steps, None):
         await step.arun()
 
 
 async def off_loop(function: Callable[..., _Result], *args: Any) -> _Result:
     """Call a function on the event loop, and again in a thread if it turns out to need blocking work."""
     try:
-        return _without_blocking(function, *args)
-    except process.WouldBlock:
+        return without_blocking(function, *args)
+    except WouldBlock:
         return await sync_to_async(function)(*args)
-
-
-def _without_blocking(function: Callable[..., _Result], *args: Any) -> _Result:
-    process.thread.on_event_loop = True
-    try:
-        return function(*args)
-    finally:
-        process.thread.on_event_loop = False

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
-from ratelimit_app.core.counting import BAN, BREAKER, NEVER, RATE, UNREAD, Line, PolicyCheck
+from ratelimit_app.core.counting import BAN, BREAKER, NEVER, RATE, UNREAD, CounterResult, PolicyCheck
 from ratelimit_app.core.policy import Limit, Policy
 from ratelimit_app.core.usage import KeyUsage, Usage
-from ratelimit_app.engine.checks import build_check, rule_for
+from ratelimit_app.engine.checks import build_check, effective_policy
 from ratelimit_app.engine.engine import Engine
-from ratelimit_app.engine.pipeline import decide
+from ratelimit_app.engine.pipeline import apply
 from ratelimit_app.engine.state import RequestState
 from ratelimit_app.engine.steps import run
 from ratelimit_app.engine.verdicts import reset_time
@@ -39,43 +39,43 @@ def read_usage(
     engine: Engine, client: Client, keys: Iterable[tuple[CompiledPolicy, str | None]]
 ) -> list[KeyUsage]:
     """The same, for counters that the caller names. Under None, only the limits are given."""
-    state = RequestState(engine, client, None)
+    state = RequestState(engine, client)
     rows: list[tuple[PolicyCheck, str | None]] = []
     for policy, key in keys:
-        charge = build_check(state, rule_for(state, policy), key or "", policy.cost)
-        charge.lines = [line for line in charge.lines if line.counter.kind is not BREAKER]
-        rows.append((charge, key))
-    run(decide(state, operation=PEEK, charges=[charge for charge, key in rows if key]))
-    return [_key_usage(state, charge, key) for charge, key in rows]
+        check = build_check(state, effective_policy(state, policy), key or "", policy.cost)
+        check.requests = [request for request in check.requests if request.spec.kind is not BREAKER]
+        rows.append((check, key))
+    run(apply(state, [check for check, key in rows if key], PEEK))
+    return [_key_usage(state, check, key) for check, key in rows]
 
 
-def _key_usage(state: RequestState, charge: PolicyCheck, key: str | None) -> KeyUsage:
+def _key_usage(state: RequestState, check: PolicyCheck, key: str | None) -> KeyUsage:
     now = state.engine.clock.time()
-    read = [line for line in charge.lines if line.remaining != UNREAD]
-    ban_end = next((line.reset / 1000 for line in read if line.counter.kind is BAN and line.retry), None)
-    answered = [line for line in read if line.store is state.engine.store]
+    results = check.results or [CounterResult(request) for request in check.requests]
+    bans = (ban for ban in check.results_of(BAN) if ban.retry and ban.remaining != UNREAD)
+    ban_end = next((ban.reset / 1000 for ban in bans), None)
     return KeyUsage(
-        charge.rule.policy,
+        check.policy,
         key,
-        tuple(_usage(state, line, line.counter.limit, now) for line in charge.lines if line.counter.limit),
+        tuple(_usage(state, each, limit, now) for each in results if (limit := each.request.spec.limit)),
         banned_until=ban_end,
         banned_for=None if ban_end is None else ban_end - now,
-        store_failed=bool(key) and len(answered) < len(charge.lines),
+        store_failed=bool(key) and any(result.store is not state.engine.store for result in results),
     )
 
 
-def _usage(state: RequestState, line: Line, limit: Limit, now: float) -> Usage:
-    counter = line.counter
-    if line.remaining == UNREAD:
-        return Usage(counter.name, limit, counter.size)
-    refills = counter.kind is RATE and line.remaining < counter.size
-    reset_at = reset_time(state, line) / 1000 if refills else None
+def _usage(state: RequestState, result: CounterResult, limit: Limit, now: float) -> Usage:
+    spec = result.request.spec
+    if result.remaining == UNREAD:
+        return Usage(spec.name, limit, spec.size)
+    refills = spec.kind is RATE and result.remaining < spec.size
+    reset_at = reset_time(state, result) / 1000 if refills else None
     return Usage(
-        counter.name,
+        spec.name,
         limit,
-        counter.size,
-        line.remaining,
+        spec.size,
+        result.remaining,
         reset_at=reset_at,
         reset_after=None if reset_at is None else reset_at - now,
-        retry_after=None if line.retry == NEVER else line.retry / 1000,
+        retry_after=None if result.retry == NEVER else result.retry / 1000,
     )

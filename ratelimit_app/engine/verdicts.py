@@ -1,47 +1,49 @@
 """Reading the store's answers as one decision."""
 
-from ratelimit_app.core.counting import BREAKER, NEVER, RATE, UNREAD, Line
+from ratelimit_app.core.counting import NEVER, RATE, UNREAD, CounterResult, Outcome
 from ratelimit_app.core.decision import Decision
 from ratelimit_app.engine.state import RequestState
 
+_NOT_THE_CLIENTS_DOING = (Outcome.BREAKER, Outcome.STORE_DOWN)
 
-def tightest(state: RequestState, *, hidden_too: bool = False) -> Line | None:
+
+def tightest(state: RequestState, *, hidden_too: bool = False) -> CounterResult | None:
     """The limit that refuses for longest, else the rate with the least left."""
     found = None
-    for charge in state.checks.values():
-        for line in charge.lines:
-            counter = line.counter
-            shown = counter.public or (hidden_too and counter.enforced and counter.limit)
-            if shown and line.remaining != UNREAD and (found is None or _tighter(line, found)):
-                found = line
+    for check in state.checks.values():
+        for result in check.results:
+            spec = result.request.spec
+            shown = spec.public or (hidden_too and spec.enforced and spec.limit)
+            if shown and result.remaining != UNREAD and (found is None or _tighter(result, found)):
+                found = result
     return found
 
 
-def _tighter(line: Line, other: Line) -> bool:
-    if line.retry != other.retry:
-        return line.retry == NEVER or (other.retry != NEVER and line.retry > other.retry)
-    if line.counter.kind is not other.counter.kind:
-        return line.counter.kind is RATE
-    if line.remaining != other.remaining:
-        return line.remaining < other.remaining
-    return line.reset > other.reset
+def _tighter(one: CounterResult, other: CounterResult) -> bool:
+    if one.retry != other.retry:
+        return one.retry == NEVER or (other.retry != NEVER and one.retry > other.retry)
+    if one.request.spec.kind is not other.request.spec.kind:
+        return one.request.spec.kind is RATE
+    if one.remaining != other.remaining:
+        return one.remaining < other.remaining
+    return one.reset > other.reset
 
 
-def reset_time(state: RequestState, line: Line) -> int:
+def reset_time(state: RequestState, result: CounterResult) -> int:
     """Never before a retry could pass, since clients wait until then."""
-    return max(line.reset, state.at + line.retry) if line.retry > 0 else line.reset
+    return max(result.reset, state.at + result.retry) if result.retry > 0 else result.reset
 
 
 def refusal_of(state: RequestState) -> Decision:
     retry, never, status = 0, False, 503
     violated: tuple[str, ...] = ()
-    for name, charge in state.checks.items():
-        for line in charge.lines:
-            if line.retry and line.counter.enforced:
-                retry, never = max(retry, line.retry), never or line.retry == NEVER
-                if line.counter.kind is not BREAKER and line.remaining != UNREAD:
+    for name, check in state.checks.items():
+        for result in check.results:
+            if result.retry and result.request.spec.enforced:
+                retry, never = max(retry, result.retry), never or result.retry == NEVER
+                if result.outcome not in _NOT_THE_CLIENTS_DOING:
                     status = 429
-                if not charge.rule.policy.hide_headers and name not in violated:
+                if not check.effective.policy.hide_headers and name not in violated:
                     violated += (name,)
     retry_after = None if never else retry / 1000
     return _described(state, Decision(False, None, None, None, retry_after, violated, status))
@@ -52,8 +54,8 @@ def decision_of(state: RequestState) -> Decision:
 
 
 def _described(state: RequestState, decision: Decision) -> Decision:
-    if line := tightest(state, hidden_too=True):
-        decision.limit, decision.remaining = line.counter.size, line.remaining
-        decision.reset_at = reset_time(state, line) / 1000
+    if result := tightest(state, hidden_too=True):
+        decision.limit, decision.remaining = result.request.spec.size, result.remaining
+        decision.reset_at = reset_time(state, result) / 1000
     decision.waited = state.waited / 1000
     return decision

@@ -4,11 +4,12 @@ import json
 from functools import lru_cache
 
 from django.conf import settings
+from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from django.urls import Resolver404, URLResolver, get_resolver
 
-from ratelimit_app import process
+from ratelimit_app import compat, errors
 from ratelimit_app.core.policy import Algorithm, Mode
 from ratelimit_app.engine import runtime
 from ratelimit_app.engine.pipeline import decide
@@ -44,10 +45,10 @@ def check(request: HttpRequest, django_behind: bool = False) -> HttpResponseBase
 
     snapshot = engine.snapshot
     policies = tuple(policy for policy in _matching(snapshot, original) if _can_judge(policy, django_behind))
-    state = RequestState(engine, Client(engine.identity, snapshot, original), policies)
-    state.longest_wait = 0  # the proxy would time out, and let the request through
+    # While a request waited, the proxy would time out and let it through.
+    state = RequestState(engine, Client(engine.identity, snapshot, original), policies, may_wait=False)
     run(decide(state, authenticated=not django_behind))
-    state.pending = None
+    state.leave_for_later()  # nothing: what is left is not the gateway's to decide
     if state.refusal or not django_behind:
         return close(state, _answer(state, request))
     # The middleware will take over the charges, and record the request.
@@ -62,8 +63,9 @@ vars(check).update(
     ratelimit_unseen=True,
     csrf_exempt=True,
     login_required=False,
-    _non_atomic_requests=set(settings.DATABASES),
 )
+for _alias in settings.DATABASES:
+    transaction.non_atomic_requests(_alias)(check)
 
 
 def _matching(snapshot: Snapshot, original: ForwardedRequest) -> dict[CompiledPolicy, None]:
@@ -76,7 +78,7 @@ def _can_judge(compiled: CompiledPolicy, django_behind: bool) -> bool:
     if not _needs_the_service(compiled):
         return not (django_behind and _holds_requests(compiled))
     if not django_behind and compiled.policy.mode is Mode.ENFORCE:
-        process.report(
+        errors.report(
             f"gateway:{compiled.name}",
             "The gateway passes over the policy %r, which needs a body, a view or the response.",
             compiled.name,
@@ -142,5 +144,5 @@ def _for_nginx(status: int, body: str) -> HttpResponse:
     """auth_request knows a refusal only as 401 or 403, and reads no body, so the answer goes in headers."""
     headers = {"X-RateLimit-Status": status, "X-RateLimit-Body": body, "Content-Length": 0}
     response = HttpResponse(status=403, headers=headers)
-    response._has_been_logged = True  # type: ignore[attr-defined]
+    compat.keep_out_of_request_log(response)
     return response

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from ratelimit_app import process
+from ratelimit_app import errors
 from ratelimit_app.conf import Conf, meta_name
 from ratelimit_app.core.subject import ADDRESS
 
@@ -66,7 +66,7 @@ class AddressReader:
             return address
         if not (self._hops or address.trusted):
             if self._watch_for_proxies and (address.ip is None or address.ip.is_private):
-                process.report(
+                errors.report(
                     "proxy",
                     "A private peer sends a forwarded address that is ignored, so all its clients share "
                     "one counter. If it is your proxy, add it to RATELIMIT_APP['TRUSTED_PROXIES'].",

@@ -5,7 +5,7 @@ from typing import Any
 from django.db.models import Model
 from django.http import HttpRequest
 
-from ratelimit_app.core.subject import API_KEY, APPLICATION, ORGANIZATION, USER, subject
+from ratelimit_app.core.subject import APPLICATION, ORGANIZATION, USER, subject
 from ratelimit_app.identity.address import UNKNOWN
 from ratelimit_app.identity.client import Client
 from ratelimit_app.identity.context import IdentityContext
@@ -98,7 +98,8 @@ class Caller(Client):
             # A prefix is no secret, so it names the key only where nothing else could be meant.
             is_key = part == "api_key" or valid_key(str(value), self.context)
             prefix = key_prefix(str(value)) if is_key else ""
-        key = self.context.directory.profile(subject(API_KEY, prefix)).key if prefix else None
+        profile = self.context.clients.key_profile(prefix, str(value))
+        key = profile.key if profile else None
         if key is None:
             return ""
         self.api_key, self.user, self.organization = key, self.user or key.owner, key.organization

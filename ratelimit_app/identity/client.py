@@ -8,13 +8,13 @@ from django.http import HttpRequest
 from django.urls import ResolverMatch
 from rest_framework.exceptions import ParseError, UnsupportedMediaType
 
-from ratelimit_app import process
+from ratelimit_app import compat, errors
 from ratelimit_app.conf import RequestFunction
+from ratelimit_app.core.blocking import about_to_block
 from ratelimit_app.core.policy import ANONYMOUS
 from ratelimit_app.core.rate import Rate
 from ratelimit_app.core.subject import APPLICATION, ORGANIZATION, subject
 from ratelimit_app.identity.address import Address
-from ratelimit_app.identity.body import keep_parse_error
 from ratelimit_app.identity.context import IdentityContext
 from ratelimit_app.identity.credentials import (
     application_of,
@@ -70,6 +70,14 @@ class Client:
         self.tier, self.tier_source = self._find_tier()
         self.identified = True
 
+    def enter_view(self, request: Any) -> None:
+        """From now on, the project's functions are given DRF's request."""
+        self.request = request
+
+    def forget_identity(self) -> None:
+        """The view has yet to authenticate, and may find someone else."""
+        self.identified = False
+
     def _read_auth(self, auth: Any) -> None:
         self.application = application_of(auth)
         if self.request is self.http or not self.user:
@@ -99,18 +107,18 @@ class Client:
 
     def access(self) -> str:
         """Return "block", "allow" or "" by the rules for what is known so far. Blocking wins."""
-        directory = self.context.directory
-        networks = directory.networks.containing(self.address.ip)
-        if not (networks or directory.has_personal_rules):
+        clients = self.context.clients
+        networks = clients.networks.containing(self.address.ip)
+        if not (networks or clients.has_personal_rules):
             return ""
         now = self.context.clock.time()
         # The narrowest network with a rule decides, so one address can be let out of a blocked range.
         profiles = [each for each in networks if now < max(each.allowed_until, each.blocked_until)][:1]
-        if directory.has_personal_rules:
+        if clients.has_personal_rules:
             if self.identified:
                 profiles += self._profiles()
             elif key := self.api_key or self._valid_key():
-                profiles.append(directory.profile(key.subject))
+                profiles.append(clients.profile(key.subject))
         action = ""
         for profile in profiles:
             if now < profile.blocked_until:
@@ -121,7 +129,7 @@ class Client:
 
     def overrides(self, policy: str) -> tuple[Rate | None, ...]:
         """This client's own rates in a policy, least specific first."""
-        profiles = self._profiles() + self.context.directory.networks.containing(self.address.ip)
+        profiles = self._profiles() + self.context.clients.networks.containing(self.address.ip)
         now = self.context.clock.time()
         return tuple(
             rate
@@ -134,15 +142,15 @@ class Client:
         """Call one of the project's functions. If it fails, the request has no such value."""
         if function is None:
             return None
-        process.about_to_block()
+        about_to_block()
         try:
             value = function(self.request)
         except (ParseError, UnsupportedMediaType) as error:
-            keep_parse_error(self.request, error)
+            compat.keep_parse_error(self.request, error)
             return None
         except Exception:
             name = getattr(function, "__qualname__", type(function).__qualname__)
-            process.report(f"function:{name}", "%s failed, and is passed over.", name, exc_info=True)
+            errors.report(f"function:{name}", "%s failed, and is passed over.", name, exc_info=True)
             return None
         return None if value == "" else value
 
@@ -158,16 +166,16 @@ class Client:
         if key := self.api_key:
             # A key answers for its owner, whoever else is signed in.
             names = key.subject, key.owner, *names, key.organization
-        return [self.context.directory.profile(name) for name in dict.fromkeys(names) if name]
+        return [self.context.clients.profile(name) for name in dict.fromkeys(names) if name]
 
     def _assigned_tier(self, name: str) -> str:
-        profile = self.context.directory.profile(name)
+        profile = self.context.clients.profile(name)
         tier, expires = profile.tier, profile.tier_expires
         current = tier and (expires == math.inf or self.context.clock.time() < expires)
         return tier if current and self._is_tier(tier) else ""
 
     def _find_tier(self) -> tuple[str, str]:
-        snapshot, directory, resolver = self.snapshot, self.context.directory, self.context.conf.tier_resolver
+        snapshot, clients, resolver = self.snapshot, self.context.clients, self.context.conf.tier_resolver
         if resolver and self._is_tier(resolved := self.ask(resolver)):
             return str(resolved), "resolver"
         if self.name == self.address.subject:
@@ -183,7 +191,7 @@ class Client:
         if self.application and (tier := self._assigned_tier(self.application)):
             return tier, "application"
         if user and snapshot.group_tiers:
-            groups = directory.groups(user)
+            groups = clients.groups(user)
             for members, tier in snapshot.group_tiers:
                 if not members.isdisjoint(groups):
                     return tier, "group"
@@ -193,5 +201,5 @@ class Client:
         if name and name is not SKIP:
             if str(name) in self.snapshot.tiers:
                 return True
-            process.report("tier", "There is no tier named %.70r, so it is passed over.", name)
+            errors.report("tier", "There is no tier named %.70r, so it is passed over.", name)
         return False

@@ -20,10 +20,10 @@ def api_key_headers(conf: Conf) -> tuple[str, ...]:
 
 
 class IdentityContext:
-    def __init__(self, conf: Conf, clock: Clock, directory: ClientCache) -> None:
+    def __init__(self, conf: Conf, clock: Clock, clients: ClientCache) -> None:
         self.conf = conf
         self.clock = clock
-        self.directory = directory
+        self.clients = clients
         self.addresses = AddressReader(conf)
         self.countries = CountryReader(conf, self.addresses)
         self.api_key_headers = api_key_headers(conf)

@@ -5,12 +5,13 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
+from django.core.exceptions import SynchronousOnlyOperation
 from django.db.models import Model
 from django.http import HttpRequest
-from django.utils.functional import SimpleLazyObject, empty
 
-from ratelimit_app import process
-from ratelimit_app.core.subject import API_KEY, APPLICATION, USER, subject
+from ratelimit_app import compat, errors
+from ratelimit_app.core.blocking import about_to_block
+from ratelimit_app.core.subject import APPLICATION, USER, subject
 from ratelimit_app.identity.context import IdentityContext
 from ratelimit_app.identity.names import user_model, user_subject
 from ratelimit_app.identity.profiles import KeyRecord
@@ -36,16 +37,13 @@ def valid_key(key: str, context: IdentityContext) -> KeyRecord | None:
     """Check one of our keys, `rl_PREFIX_SECRET`, or one of djangorestframework-api-key, `PREFIX.SECRET`."""
     if len(key) > _LONGEST_KEY:
         return None
-    profile = context.directory.profile(
-        f"{API_KEY}:{key[3:15] if key[:3] == 'rl_' else key.partition('.')[0]}"
-    )
-    record = profile.key
-    if record is None or context.clock.time() >= record.expires:
+    profile = context.clients.key_profile(key[3:15] if key[:3] == "rl_" else key.partition(".")[0], key)
+    if profile is None or (record := profile.key) is None or context.clock.time() >= record.expires:
         return None
     # Once a key has passed, Python's own keyed hash knows it again for a fraction of the cost.
     if profile.key_hash is None and key.isascii():
         if profile.verify_key:
-            process.about_to_block()
+            about_to_block()
         if profile.verify_key(key) if profile.verify_key else record.matches(key):
             profile.key_hash = hash(key)
     return record if profile.key_hash == hash(key) else None
@@ -54,25 +52,23 @@ def valid_key(key: str, context: IdentityContext) -> KeyRecord | None:
 def signed_in_user(request: HttpRequest) -> Any:
     """The user that middleware or DRF has put on Django's request, if there is one."""
     user: Any = getattr(request, "user", None)
-    if type(user) is SimpleLazyObject:
-        if user._wrapped is empty:
-            if _has_no_session(request, user):
-                return None
-            process.about_to_block()
-            try:
-                user._setup()
-            except Exception as error:
-                # A view that needs the user meets the same fault. One that does not should still answer.
-                process.report("user", "Cannot tell who is signed in, so the address counts: %s", error)
-                return None
-        user = user._wrapped
-    return user if getattr(user, "is_authenticated", False) else None
+    if (loader := compat.unloaded_by(user)) is not None:
+        if loader == "django.contrib.auth.middleware" and _has_no_session(request):
+            return None
+        about_to_block()
+    try:
+        return user if getattr(user, "is_authenticated", False) else None
+    except Exception as error:
+        if isinstance(error, SynchronousOnlyOperation):  # another kind of proxy
+            about_to_block()
+        # A view that needs the user meets the same fault. One that does not should still answer.
+        errors.report("user", "Cannot tell who is signed in, so the address counts: %s", error)
+        return None
 
 
-def _has_no_session(request: HttpRequest, lazy_user: Any) -> bool:
+def _has_no_session(request: HttpRequest) -> bool:
     """Spares a visitor without a cookie the look-up, and the response its `Vary: Cookie`."""
-    from_session = getattr(lazy_user._setupfunc, "__module__", "") == "django.contrib.auth.middleware"
-    return from_session and request.session.session_key is None and not request.session.modified
+    return request.session.session_key is None and not request.session.modified
 
 
 def bearer_of(auth: Any) -> str:

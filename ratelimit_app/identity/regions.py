@@ -5,7 +5,7 @@ from functools import cached_property, lru_cache
 from ipaddress import IPv4Address, IPv6Address
 from typing import Any
 
-from ratelimit_app import process
+from ratelimit_app import errors
 from ratelimit_app.conf import Conf, meta_name
 from ratelimit_app.identity.address import Address, AddressReader
 
@@ -35,7 +35,7 @@ class CountryReader:
             return maxminddb.open_database(str(self._path), maxminddb.MODE_MEMORY)
         except Exception as error:
             message = "Cannot open GEOIP_DATABASE, which needs django-ratelimit-app[geoip]: %s"
-            process.report("geoip", message, error)
+            errors.report("geoip", message, error)
             return None
 
     def _locate(self, ip: IPv4Address | IPv6Address) -> str:
@@ -45,5 +45,5 @@ class CountryReader:
             record = self._database.get(ip) or {}
             return str(record.get("country", {}).get("iso_code", ""))
         except Exception as error:
-            process.report("geoip", "Cannot read a country from GEOIP_DATABASE: %s", error)
+            errors.report("geoip", "Cannot read a country from GEOIP_DATABASE: %s", error)
             return ""

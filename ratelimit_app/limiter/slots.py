@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from ratelimit_app.core.counting import SLOTS
 from ratelimit_app.core.decision import Decision
-from ratelimit_app.engine.refunds import adjust
+from ratelimit_app.engine.pipeline import abandon
+from ratelimit_app.engine.refunds import free_slots
 from ratelimit_app.engine.steps import Steps, arun, off_loop, run
 from ratelimit_app.engine.verdicts import decision_of
 from ratelimit_app.limiter import operations
-from ratelimit_app.web.requests import abandon
 from ratelimit_app.web.responses import body_of
 
 
@@ -30,7 +29,7 @@ class slot:  # noqa: N801  # it reads as a function, like contextlib.suppress
         *,
         wait: bool = True,
     ) -> None:
-        self._policy, self._arguments, self._wait = policy, (key, cost, tier), wait
+        self._policy, self._arguments = policy, (key, cost, tier, wait)
         # One for each block that is open. They are alike, so it does not matter which one a block frees.
         self._held: list[operations.Prepared | None] = []
 
@@ -57,8 +56,6 @@ class slot:  # noqa: N801  # it reads as a function, like contextlib.suppress
 
     def _take(self, prepared: operations.Prepared | None) -> Steps:
         if prepared:
-            if not self._wait:
-                prepared[0].longest_wait = 0
             yield from operations.hit(*prepared, keep_slots=True)
 
     def _admit(self, prepared: operations.Prepared | None) -> Decision:
@@ -72,7 +69,4 @@ class slot:  # noqa: N801  # it reads as a function, like contextlib.suppress
 
     def _free(self) -> Steps:
         if prepared := self._held.pop():
-            state, charge = prepared
-            state.timeout = state.engine.conf.store_timeout
-            slots = [line for line in charge.lines if line.counter.kind is SLOTS and line.taken]
-            yield from adjust(state, [(line, -1) for line in slots])
+            yield from free_slots(prepared[0])

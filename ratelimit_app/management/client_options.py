@@ -34,7 +34,7 @@ class ClientCommand(BaseCommand):
 
     def reaches_counters(self, engine: Engine) -> bool:
         """With the memory store, only code inside the serving process does, through `call_command`."""
-        return engine.store.redis is not None or not self.from_command_line
+        return engine.store.shared or not self.from_command_line
 
 
 def client_query(options: dict[str, Any]) -> ClientQuery:

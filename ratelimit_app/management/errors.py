@@ -9,12 +9,14 @@ from django.db import DatabaseError
 from ratelimit_app.analytics.recorder import STORE_FAULTS
 from ratelimit_app.identity.names import UnknownClient
 from ratelimit_app.support.client_query import SupportError
+from ratelimit_app.sync.replica import patiently
 
 
 @contextmanager
 def plain_errors() -> Iterator[None]:
     try:
-        yield
+        with patiently():
+            yield
     except (SupportError, UnknownClient) as error:
         raise CommandError(str(error)) from None
     except DatabaseError as error:

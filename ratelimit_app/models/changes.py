@@ -5,21 +5,30 @@ appends their subjects to a journal, so that it holds no lock that other edits w
 """
 
 import secrets
-import weakref
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from itertools import islice
 from typing import Any, ClassVar, Self, TypeVar
 
-from django.db import models, router, transaction
+from django.db import connections, models, router, transaction
+from django.dispatch import Signal
 
+from ratelimit_app import compat
+from ratelimit_app.conf import get_conf
 from ratelimit_app.core.subject import LONGEST_SUBJECT
+from ratelimit_app.database import savepoint
 
 # What can change, besides a subject.
 POLICIES = "policies"
 ALL_CLIENTS = "*"
+GROUP = "group"  # followed by a colon and its id
 
 JOURNAL_LENGTH = 2000
 _MOST_NAMED = 200
+
+edit_committed = Signal()
+_gathered: ContextVar[set[str] | None] = ContextVar("ratelimit_app.gathered", default=None)
 
 
 class Revision(models.Model):
@@ -31,6 +40,10 @@ class Revision(models.Model):
 
     def __str__(self) -> str:
         return self.token
+
+    @classmethod
+    def current(cls, using: str) -> str:
+        return cls.objects.using(using).values_list("token", flat=True).first() or ""
 
 
 class ClientChange(models.Model):
@@ -48,73 +61,66 @@ def database() -> str:
     return router.db_for_write(Revision)
 
 
-class LocalEdits:
-    """What this process changed, so that it need not wait to hear of it."""
-
-    def __init__(self) -> None:
-        self.count = 0
-        self.uncommitted: weakref.WeakSet[_Edit] = weakref.WeakSet()
-        self._changed: set[str] = set()
-
-    def add(self, changed: Iterable[str]) -> None:
-        self._changed.update(changed)
-        if len(self._changed) > JOURNAL_LENGTH:
-            self._changed.update((POLICIES, ALL_CLIENTS))
-            self._changed.intersection_update((POLICIES, ALL_CLIENTS))
-        self.count += 1
-
-    def take(self) -> set[str]:
-        changed = self._changed.copy()
-        self._changed -= changed
-        return changed
+def announce(changed: Iterable[str], using: str) -> None:
+    """Note a change to our own rows, in its transaction. It is live once that commits."""
+    names = set(changed)
+    if (gathered := _gathered.get()) is not None:
+        gathered |= names
+        return
+    if len(names) > _MOST_NAMED:
+        names = {ALL_CLIENTS} | names & {POLICIES}
+    if POLICIES in names:
+        revision, token = Revision.objects.using(using), secrets.token_hex(16)
+        if not revision.update(token=token):
+            revision.update_or_create(pk=1, defaults={"token": token})
+    subjects = names - {POLICIES}
+    _append(subjects)
+    if names and not compat.in_tests():
+        with transaction.atomic(using, savepoint=False):  # `on_commit` needs one when autocommit is off
+            transaction.on_commit(lambda: _committed(subjects), using, robust=True)
 
 
-local_edits = LocalEdits()
+@contextmanager
+def announcing_once(using: str) -> Iterator[None]:
+    """One transaction, and one announcement for all its rows."""
+    with transaction.atomic(using):
+        token = _gathered.set(changed := set[str]())
+        try:
+            yield
+        finally:
+            _gathered.reset(token)
+        announce(changed, using)
 
 
-def _append(subjects: Iterable[str]) -> None:
+def announce_external(changed: Collection[str], using: str) -> None:
+    """Note a change to the project's rows. A fault in our tables must not fail it."""
+    if not get_conf().enabled:
+        return
+    subjects = changed if len(changed) <= _MOST_NAMED else [ALL_CLIENTS]
+    connection = connections[using]
+    commits_by_hand = not (
+        connection.commit_on_exit if connection.in_atomic_block else connection.get_autocommit()
+    )
+    if compat.in_tests() or commits_by_hand:  # then `on_commit` would never be called
+        with suppress(Exception), compat.unobserved_in_tests(), savepoint(database()):
+            _append(subjects)
+    else:
+        transaction.on_commit(lambda: _committed(subjects), using, robust=True)
+
+
+def _append(subjects: Collection[str]) -> None:
+    if subjects and compat.in_tests():
+        subjects = [*subjects, secrets.token_hex(8)]  # after a rollback, the next test may get the same ids
     ClientChange.objects.using(database()).bulk_create(ClientChange(subject=subject) for subject in subjects)
 
 
-class _Edit:
-    """An on-commit callback. Django drops it on a rollback, which is the only sign of one."""
-
-    def __init__(self, changed: Collection[str]) -> None:
-        self.changed = changed
-        self.subjects = [subject for subject in changed if subject != POLICIES]
-        self.committed = False
-
-    def commit(self) -> None:
-        self.committed = True
-        local_edits.add(self.changed)
-        if self.subjects:
-            # Readers go by id, and have moved past the ids that a long transaction took.
-            _append(self.subjects)
-            journal = ClientChange.objects.using(database())
-            journal.filter(pk__lte=journal.latest("pk").pk - JOURNAL_LENGTH).delete()
-
-    def __del__(self, edits: LocalEdits = local_edits) -> None:
-        edits.add(self.changed)
-        if self.subjects and not self.committed:
-            edits.add([ALL_CLIENTS])
-
-
-def announce(changed: Iterable[str], using: str, *, own_rows: bool = True) -> None:
-    """Make a change live: at once here, and in other processes when the transaction on `using` commits.
-
-    A change to the project's rows writes nothing in its transaction, so a fault in our tables cannot fail it.
-    """
-    names = set(changed)
-    if len(names) > _MOST_NAMED:
-        names = {ALL_CLIENTS}
-    if POLICIES in names:
-        Revision.objects.using(using).update_or_create(pk=1, defaults={"token": secrets.token_hex(16)})
-    edit = _Edit(names)
-    if own_rows:
-        _append(edit.subjects)
-    local_edits.uncommitted.add(edit)
-    local_edits.add(names)
-    transaction.on_commit(edit.commit, using, robust=True)
+def _committed(subjects: Collection[str]) -> None:
+    if subjects:
+        # Readers see only the newest entries, and have moved past the ids that a long transaction took.
+        _append(subjects)
+        journal = ClientChange.objects.using(database())
+        journal.filter(pk__lte=journal.latest("pk").pk - JOURNAL_LENGTH).delete()
+    edit_committed.send(None)
 
 
 _Row = TypeVar("_Row", bound="Tracked")
@@ -130,7 +136,7 @@ class TrackedQuerySet(models.QuerySet[_Row]):
     """Announces the bulk edits that send no signal."""
 
     def _for_writing(self) -> Self:
-        return self.using(self._db or router.db_for_write(self.model))  # type: ignore[attr-defined]
+        return self.using(self.select_for_update().db)  # whose alias is the one that writes go to
 
     def update(self, **kwargs: Any) -> int:
         rows = self._for_writing()
@@ -140,6 +146,12 @@ class TrackedQuerySet(models.QuerySet[_Row]):
             after = self.model._base_manager.using(rows.db).filter(pk__in=[row.pk for row in before])
             announce(_changes_in(before) | _changes_in(after), rows.db)
         return count
+
+    def delete(self) -> tuple[int, dict[str, int]]:
+        with announcing_once(self._for_writing().db):
+            return super().delete()
+
+    delete.queryset_only = True  # type: ignore[attr-defined]
 
     def bulk_create(self, objs: Iterable[_Row], *args: Any, **kwargs: Any) -> list[_Row]:
         using = self._for_writing().db

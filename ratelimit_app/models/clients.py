@@ -16,7 +16,7 @@ from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import models, router, transaction
 from django.utils import timezone
-from django.utils.crypto import get_random_string, salted_hmac
+from django.utils.crypto import constant_time_compare, get_random_string, salted_hmac
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
@@ -262,6 +262,11 @@ class ApiKey(Checked):
     def sealed(start: str) -> str:
         """End a key with a signature, which tells a brand-new key from a made-up one without a query."""
         return start + salted_hmac("ratelimit_app.ApiKey", start, algorithm="sha256").hexdigest()[:8]
+
+    @classmethod
+    def is_sealed(cls, key: str) -> bool:
+        """True only for a key that was made here. One from before SECRET_KEY changed is valid without it."""
+        return bool(KEY_SHAPE.fullmatch(key)) and constant_time_compare(key, cls.sealed(key[:-8]))
 
     @staticmethod
     def digest_of(key: str) -> str:

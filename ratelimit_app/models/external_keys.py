@@ -7,7 +7,7 @@ from django.apps import apps
 from django.db.models.signals import post_delete, post_save
 
 from ratelimit_app.core.subject import API_KEY, subject
-from ratelimit_app.models.changes import announce
+from ratelimit_app.models.changes import announce_external
 
 
 def key_models() -> list[Any]:
@@ -23,4 +23,4 @@ def connect() -> None:
 
 
 def _key_changed(instance: Any, using: str, **kwargs: Any) -> None:
-    announce([subject(API_KEY, instance.prefix)], using, own_rows=False)
+    announce_external([subject(API_KEY, instance.prefix)], using)

@@ -1,6 +1,7 @@
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
+from ratelimit_app.core import counting
 from ratelimit_app.core.subject import LONGEST_SUBJECT
 
 LONGEST_NAME = 100
@@ -11,12 +12,12 @@ class ThrottleLog(models.Model):
     """A refusal by one policy, or `count` alike within a second. It outlives what it names."""
 
     class Outcome(models.TextChoices):
-        LIMITED = "limited", _("Over the limit")
-        CONCURRENCY = "concurrency", _("Too many at once")
-        BANNED = "banned", _("Banned")
-        BLOCKED = "blocked", _("Blocked")
-        BREAKER = "breaker", _("Breaker open")
-        STORE_DOWN = "store_down", _("Store down")
+        LIMITED = counting.Outcome.LIMITED.value, _("Over the limit")
+        CONCURRENCY = counting.Outcome.CONCURRENCY.value, _("Too many at once")
+        BANNED = counting.Outcome.BANNED.value, _("Banned")
+        BLOCKED = counting.Outcome.BLOCKED.value, _("Blocked")
+        BREAKER = counting.Outcome.BREAKER.value, _("Breaker open")
+        STORE_DOWN = counting.Outcome.STORE_DOWN.value, _("Store down")
 
     at = models.DateTimeField(_("time"))
     policy = models.CharField(_("policy"), max_length=LONGEST_NAME, blank=True)

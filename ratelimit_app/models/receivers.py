@@ -1,24 +1,24 @@
 """Signal receivers that keep processes in step with this app's rows, and with users and groups."""
 
-from collections.abc import Callable
-from functools import wraps
 from typing import Any
 
 from django.apps import AppConfig, apps
 from django.contrib.auth import get_user_model
-from django.db import DatabaseError, connections, router, transaction
+from django.db import DatabaseError, connections, transaction
 from django.db.models import Model
-from django.db.models.signals import m2m_changed, post_delete, post_migrate, post_save
+from django.db.models.signals import post_delete, post_migrate, post_save
 
-from ratelimit_app import process
+from ratelimit_app import compat, errors
 from ratelimit_app.core.subject import USER, subject
 from ratelimit_app.models import external_keys
 from ratelimit_app.models.changes import (
     ALL_CLIENTS,
+    GROUP,
     POLICIES,
     Revision,
     Tracked,
     announce,
+    announce_external,
     announce_row,
     database,
 )
@@ -36,14 +36,10 @@ def connect(app: AppConfig) -> None:
         return
     user_model = get_user_model()
     post_delete.connect(_user_deleted, user_model)
-    if through := getattr(getattr(user_model, "groups", None), "through", None):
-        m2m_changed.connect(_membership_changed, through)
-        # Django sends no signal when one of these rows is written itself, as by an admin inline.
-        user_id = through._meta.get_field(user_model._meta.get_field("groups").m2m_field_name()).attname
-        through.save_base = _announcing(through.save_base, user_id)
-        through.delete = _announcing(through.delete, user_id)
-        post_save.connect(_group_changed, "auth.Group")
-        post_delete.connect(_group_changed, "auth.Group")
+    if any(field.name == "groups" for field in user_model._meta.many_to_many):
+        compat.after_membership_changes(user_model, _membership_changed)
+        for signal in post_save, post_delete:
+            signal.connect(_group_changed, user_model._meta.get_field("groups").related_model)
 
 
 def _migrated(using: str, **kwargs: Any) -> None:
@@ -55,36 +51,18 @@ def _migrated(using: str, **kwargs: Any) -> None:
 def _user_deleted(instance: Model, **kwargs: Any) -> None:
     user = subject(USER, instance.pk)
     try:
-        with transaction.atomic(database()):
+        with compat.unobserved_in_tests(), transaction.atomic(database()):
             for model in TierAssignment, Override, AccessRule:
                 model.objects.filter(subject=user).delete()
             ApiKey.objects.filter(owner=user).update(revoked=True)
     except DatabaseError as error:
-        process.report("database", "Cannot remove the plan and API keys of %s, now deleted: %s", user, error)
+        errors.report("database", "Cannot remove the plan and API keys of %s, now deleted: %s", user, error)
 
 
-def _membership_changed(
-    instance: Model, action: str, reverse: bool, pk_set: set[Any] | None, using: str, **kwargs: Any
-) -> None:
-    if action.startswith("post_"):
-        users = pk_set if reverse else {instance.pk}
-        changed = [ALL_CLIENTS] if users is None else [subject(USER, pk) for pk in users]
-        announce(changed, using, own_rows=False)
+def _membership_changed(users: list[Any] | None, using: str) -> None:
+    announce_external([ALL_CLIENTS] if users is None else [subject(USER, key) for key in users], using)
 
 
-def _announcing(write: Callable[..., Any], user_id: str) -> Callable[..., Any]:
-    @wraps(write)
-    def write_and_announce(row: Model, *args: Any, **kwargs: Any) -> Any:
-        using = kwargs.get("using") or router.db_for_write(type(row), instance=row)
-        stored = type(row)._base_manager.using(using).filter(pk=row.pk)
-        users = {getattr(row, user_id), *(stored.values_list(user_id, flat=True) if row.pk else ())}
-        result = write(row, *args, **kwargs)
-        announce([subject(USER, pk) for pk in users], using, own_rows=False)
-        return result
-
-    return write_and_announce
-
-
-def _group_changed(using: str, created: bool = False, **kwargs: Any) -> None:
+def _group_changed(instance: Model, using: str, created: bool = False, **kwargs: Any) -> None:
     if not created:
-        announce([ALL_CLIENTS], using, own_rows=False)
+        announce_external([subject(GROUP, instance.pk)], using)

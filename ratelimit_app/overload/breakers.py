@@ -6,28 +6,31 @@ from ratelimit_app.core.clock import process_clock
 from ratelimit_app.core.counting import BREAKER, PolicyCheck
 from ratelimit_app.overload.board import Board, Notice
 from ratelimit_app.store.base import Store
+from ratelimit_app.worker import Worker
+
+_POST_AFTER = 0.25  # seconds
 
 
 class Breakers:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, worker: Worker) -> None:
         self.board = Board(store, "breakers")  # (policy, endpoint, the breaker's key)
-        self._store = store
+        self._store, self._worker = store, worker
         self._unposted: dict[Notice, float] = {}
 
-    def note_failure(self, charges: dict[str, PolicyCheck], endpoint: str) -> None:
+    def note_failure(self, checks: dict[str, PolicyCheck], endpoint: str) -> None:
         """A view answered 5xx, which is the only thing that opens a breaker."""
-        for name, charge in charges.items():
-            if breaker := charge.rule.policy.breaker:
+        for name, check in checks.items():
+            if breaker := check.policy.breaker:
                 until = process_clock.time() + (2 * breaker.open_for + breaker.within) / 1000
-                for line in charge.lines:
-                    if line.counter.kind is BREAKER:
-                        self._unposted[name, endpoint, line.key] = until
+                for result in check.results_of(BREAKER):
+                    self._unposted[name, endpoint, result.request.key] = until
+                self._worker.schedule(self.post, _POST_AFTER)
 
     def post(self) -> None:
-        if self._unposted and not self._store.failing:
-            notices, self._unposted = self._unposted, {}
+        if notices := self._unposted:
+            self._unposted = {}
             try:
                 self.board.post(notices.copy())
             except RedisError:
                 self._unposted = notices | self._unposted
-                raise
+                self._worker.schedule(self.post, _POST_AFTER)

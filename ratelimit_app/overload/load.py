@@ -3,12 +3,14 @@
 import math
 import os
 import socket
+import time
 from collections.abc import Callable
+from contextlib import suppress
 
-from django.db import close_old_connections
 from django.http import HttpRequest
+from redis import RedisError
 
-from ratelimit_app import process
+from ratelimit_app import errors
 from ratelimit_app.conf import Conf, meta_name
 from ratelimit_app.core.clock import process_clock
 from ratelimit_app.core.policy import Adaptive
@@ -17,6 +19,7 @@ from ratelimit_app.overload.cpu import Cpu
 from ratelimit_app.overload.queue_time import QueueTime
 from ratelimit_app.policies.snapshot import Snapshot
 from ratelimit_app.store.base import Store
+from ratelimit_app.worker import Worker
 
 CPU, QUEUE, BY_HAND = "cpu", "queue", "manual"
 
@@ -28,6 +31,7 @@ _RISE_IN, _HOLD_FOR, _FALL_IN = 2, 10, 30
 # Each step of the level compiles a rule of its own.
 _STEPS = 20
 _REPORT_LIFETIME = 5
+_SAMPLE_EVERY, _SAMPLE_FOR = 0.5, 2  # the latter after the last request
 
 
 class _Signal:
@@ -43,17 +47,19 @@ class _Signal:
 
 
 class Load:
-    def __init__(self, conf: Conf, store: Store) -> None:
+    def __init__(self, conf: Conf, store: Store, worker: Worker) -> None:
         self.level, self.cause = 0.0, ""
         self.orders = Board(store, "level")  # (level, who set it)
         self.reports = Board(store, "load")  # (process, level, cause)
-        self._store = store
+        self._worker = worker
+        self._needed_until = 0.0
         self._ordered, self._ordered_until = 0.0, 0.0
         self._reported: tuple[float, str, float] = 0, "", 0
         self._sampled_at = process_clock.time()
         self._forwarded_header = meta_name(conf.client_ip_header)
         self._cpu, self._queue = Cpu(), QueueTime()
         self._signals = dict(map(self._signal, conf.load_signals))
+        self._asks_project = any(map(callable, conf.load_signals))
 
     def share(self, adaptive: Adaptive, tier: str, snapshot: Snapshot) -> float:
         return share_at(self.level, adaptive, tier, snapshot) if self.level else 1.0
@@ -70,8 +76,25 @@ class Load:
                 signal.level = 0
                 self._choose_level()
 
+    def catch_up(self) -> None:
+        """For a request to call about once a second. Signals are read only while that goes on."""
+        now, was_idle = process_clock.time(), time.monotonic() > self._needed_until
+        self._needed_until = time.monotonic() + _SAMPLE_FOR
+        if was_idle:
+            for signal in self._signals.values():
+                signal.follow(0, now, max(0, now - self._sampled_at))
+            self._sampled_at = now
+        with suppress(RedisError):
+            self.exchange()
+        self._worker.schedule(self._keep_sampling, _SAMPLE_EVERY, sql=self._asks_project)
+
+    def _keep_sampling(self) -> None:
+        if time.monotonic() < self._needed_until:
+            self.sample()
+            self._worker.schedule(self._keep_sampling, _SAMPLE_EVERY, sql=self._asks_project)
+
     def sample(self) -> None:
-        """Read the signals and update the level, on a background thread."""
+        """Read the signals and update the level."""
         now = process_clock.time()
         elapsed, self._sampled_at = max(0, now - self._sampled_at), now
         for name, signal in self._signals.items():
@@ -79,15 +102,13 @@ class Load:
                 reading = _clamped(float(signal.read()))
             except Exception:
                 reading = 0
-                process.report(f"load:{name}", "The load signal %s failed, and reads 0.", name, exc_info=True)
+                errors.report(f"load:{name}", "The load signal %s failed, and reads 0.", name, exc_info=True)
             signal.follow(reading, now, elapsed)
         self._choose_level()
 
     def exchange(self) -> None:
-        """Fetch the operator's level and report our own. Apart from `sample`, since a signal may hang."""
-        if self._store.failing:
-            self._choose_level()  # the last order stands until it expires
-            return
+        """Fetch the operator's level and report our own. May raise RedisError."""
+        self._choose_level()  # in an outage, the last order stands until it expires
         orders = [(level, until) for (level, _), until in self.orders.read().items()]
         self._ordered, self._ordered_until = max(orders, default=(0, 0))
         self._choose_level()
@@ -107,7 +128,7 @@ class Load:
     def _signal(self, source: str | Callable[[], float]) -> tuple[str, _Signal]:
         if callable(source):
             name = f"{source.__module__}.{getattr(source, '__qualname__', type(source).__qualname__)}"
-            return name, _Signal(lambda: _ask_project(source))
+            return name, _Signal(source)
         if source == CPU:
             return CPU, _Signal(lambda: _within(self._cpu.usage(), *_CPU_RANGE))
         return QUEUE, _Signal(lambda: _within(self._queue.take(process_clock.time()), *_QUEUE_RANGE))
@@ -121,13 +142,6 @@ def share_at(level: float, adaptive: Adaptive, tier: str, snapshot: Snapshot) ->
     priorities = sorted({stored.get(name, -math.inf) for name in adaptive.tiers})
     progress = level * len(priorities) - priorities.index(stored.get(tier, -math.inf))
     return round(1 - _clamped(progress) * (1 - adaptive.floor), 6)
-
-
-def _ask_project(function: Callable[[], float]) -> float:
-    try:
-        return function()
-    finally:
-        close_old_connections()  # as after a request, so that a broken one is replaced
 
 
 def _within(reading: float, low: float, high: float) -> float:

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING
 from redis import RedisError
 from redis.exceptions import RedisClusterException
 
-from ratelimit_app.core.counting import Line
+from ratelimit_app.core.counting import BREAKER_OPEN, BREAKER_PROBING, CounterRequest, CounterResult
 from ratelimit_app.overload.load import BY_HAND
 from ratelimit_app.policies.counters import build_effective
-from ratelimit_app.store.base import PEEK, RESET, UNANSWERED, Call
+from ratelimit_app.store.base import PEEK, RESET, batched_calls
 
 if TYPE_CHECKING:
     from ratelimit_app.engine.engine import Engine
@@ -23,8 +23,7 @@ if TYPE_CHECKING:
 OPEN, PROBING = "open", "probing"
 LONGEST_ORDER = timedelta(days=7)
 
-_STATES = {0: OPEN, 1: PROBING}  # by what lua/breaker.lua gives as remaining
-_LINES_PER_CALL = 100
+_STATES = {BREAKER_OPEN: OPEN, BREAKER_PROBING: PROBING}
 
 
 class StoreUnavailable(Exception):
@@ -59,16 +58,16 @@ class LoadStatus:
 def breakers(engine: "Engine") -> list[BreakerStatus]:
     """Those that are not closed."""
     found = []
-    for (policy, endpoint), line in _ask(engine, PEEK, _suspects(engine)).items():
-        if state := _STATES.get(line.remaining):
-            until = datetime.fromtimestamp(line.reset / 1000, UTC)
-            found.append(BreakerStatus(policy, endpoint, state, until, not line.counter.enforced))
+    for (policy, endpoint), result in _ask(engine, PEEK, _suspects(engine)).items():
+        if state := _STATES.get(result.remaining):
+            until = datetime.fromtimestamp(result.reset / 1000, UTC)
+            found.append(BreakerStatus(policy, endpoint, state, until, not result.request.spec.enforced))
     return sorted(found)
 
 
 def close_breaker(engine: "Engine", policy: str, endpoint: str) -> bool:
     """Close it, and forget its evidence. False if no such breaker has seen a recent failure."""
-    named = {name: line for name, line in _suspects(engine).items() if name == (policy, endpoint)}
+    named = {name: each for name, each in _suspects(engine).items() if name == (policy, endpoint)}
     return bool(_ask(engine, RESET, named))
 
 
@@ -101,27 +100,28 @@ def release_level(engine: "Engine") -> None:
         engine.load.exchange()
 
 
-def _suspects(engine: "Engine") -> dict[tuple[str, str], Line]:
+def _suspects(engine: "Engine") -> dict[tuple[str, str], CounterRequest]:
     with _reaching(engine):
         engine.breakers.post()
         notices = engine.breakers.board.read()
-    lines = {}
+    requests = {}
     for name, endpoint, key in notices:
         if (policy := engine.snapshot.policies.get(name)) and policy.active and policy.policy.breaker:
             (counter,) = build_effective(policy.policy, ()).counters
-            lines[name, endpoint] = Line(counter, key, 0, "operator")
-    return lines
+            requests[name, endpoint] = CounterRequest(counter, key, 0, "operator")
+    return requests
 
 
-def _ask(engine: "Engine", operation: str, lines: dict[tuple[str, str], Line]) -> dict[tuple[str, str], Line]:
-    pending = list(lines.values())
-    for start in range(0, len(pending), _LINES_PER_CALL):
-        batch = pending[start : start + _LINES_PER_CALL]
-        call = Call(engine.store, operation, batch, max(1, engine.conf.store_timeout), engine.clock.frozen)
+def _ask(
+    engine: "Engine", operation: str, requests: dict[tuple[str, str], CounterRequest]
+) -> dict[tuple[str, str], CounterResult]:
+    results, timeout = [], max(1, engine.conf.store_timeout)
+    for call in batched_calls(engine.store, operation, list(requests.values()), timeout, engine.clock.frozen):
         call.run()
-        if call.verdict == UNANSWERED:
+        if not call.reply:
             raise StoreUnavailable
-    return lines
+        results += call.reply.results
+    return dict(zip(requests, results, strict=True))
 
 
 @contextmanager

@@ -25,14 +25,14 @@ class CompiledPolicy:
     __slots__ = (
         "active",
         "by_region",
+        "by_tier",
         "cost",
+        "effective_for",
         "key",
         "name",
         "needs_identity",
         "policy",
-        "rule",
-        "rule_for",
-        "tier_rules",
+        "usual",
     )
 
     def __init__(self, policy: Policy) -> None:
@@ -42,15 +42,15 @@ class CompiledPolicy:
         self.cost = policy.cost
         self.active = policy.mode is not Mode.OFF
         self.by_region = any(limit.region for limit in policy.limits)
-        by_tier = bool(policy.adaptive) or any(limit.tier for limit in policy.limits)
+        tiered = bool(policy.adaptive) or any(limit.tier for limit in policy.limits)
         # The body waits too: only DRF's view knows how it is to be parsed.
-        self.needs_identity = by_tier or not all(
+        self.needs_identity = tiered or not all(
             part in REQUEST_PARTS or part.startswith(_READ_BEFORE_AUTHENTICATION) for part in policy.key
         )
-        self.rule_for = lru_cache(maxsize=1024)(self._build)
+        self.effective_for = lru_cache(maxsize=1024)(self._build)
         # Where only the tier matters, these serve every client without an override.
-        self.rule = None if policy.adaptive or self.by_region else self.rule_for("")
-        self.tier_rules = {limit.tier: self.rule_for(limit.tier) for limit in policy.limits if limit.tier}
+        self.usual = None if policy.adaptive or self.by_region else self.effective_for("")
+        self.by_tier = {limit.tier: self.effective_for(limit.tier) for limit in policy.limits if limit.tier}
 
     def _build(
         self, tier: str, region: str = "", overrides: tuple[Rate | None, ...] = (), share: float = 1.0

@@ -5,7 +5,7 @@ State is named by policy, algorithm and period, never by amount or tier, so usag
 
 from collections.abc import Sequence
 
-from ratelimit_app.core.counting import BAN, BREAKER, RATE, SLOTS, Counter, EffectivePolicy
+from ratelimit_app.core.counting import BAN, BREAKER, RATE, SLOTS, CounterSpec, EffectivePolicy
 from ratelimit_app.core.duration import format_duration
 from ratelimit_app.core.policy import Algorithm, Limit, Mode, Policy
 from ratelimit_app.core.rate import MONTH
@@ -39,14 +39,14 @@ def build_effective(policy: Policy, limits: Sequence[Limit]) -> EffectivePolicy:
     return EffectivePolicy(
         policy,
         tuple(counters),
-        memorable=only_rates and not waits and not policy.free_statuses,
+        cacheable=only_rates and not waits and not policy.free_statuses,
         leased=any(counter.leased for counter in counters),
         shadow=policy.mode is Mode.SHADOW,
         follows_up=bool(reports or policy.free_statuses or policy.count_statuses),
     )
 
 
-def _rate_counter(policy: Policy, limit: Limit, rows: Sequence[Limit]) -> Counter:
+def _rate_counter(policy: Policy, limit: Limit, rows: Sequence[Limit]) -> CounterSpec:
     rate, algorithm = limit.rate, limit.algorithm
     assert rate
     assert algorithm
@@ -66,7 +66,7 @@ def _rate_counter(policy: Policy, limit: Limit, rows: Sequence[Limit]) -> Counte
     )
 
 
-def _slot_counter(policy: Policy, limit: Limit) -> Counter:
+def _slot_counter(policy: Policy, limit: Limit) -> CounterSpec:
     slots = limit.concurrent or 0
     numbers = SLOTS, slots, SLOT_LIFETIME, 0, limit.max_wait or 0
     return _counter(policy, SLOTS, "slots", numbers, limit, size=slots, label="concurrent")
@@ -80,14 +80,14 @@ def _counter(
     limit: Limit | None = None,
     size: int = 0,
     label: str = "",
-) -> Counter:
+) -> CounterSpec:
     enforced = policy.mode is Mode.ENFORCE
     leased = bool(limit and limit.lease and enforced)
     charging = "l" if leased else "a" if kind == RATE and policy.count_statuses else "n"
-    return Counter(
+    return CounterSpec(
         kind,
         suffix=f"}}:{policy.name}:{state}",
-        spec=" ".join(map(str, (*numbers, "e" if enforced else "s", charging, policy.name))),
+        encoded=" ".join(map(str, (*numbers, "e" if enforced else "s", charging, policy.name))),
         size=size,
         limit=limit,
         name=f"{policy.name}-{label or kind}",

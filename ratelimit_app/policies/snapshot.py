@@ -1,5 +1,6 @@
 """Every policy, compiled. A snapshot never changes: an edit makes a new one."""
 
+from collections.abc import Mapping
 from functools import lru_cache
 
 from ratelimit_app.core.policy import ANONYMOUS, Mode, PolicySet
@@ -10,10 +11,14 @@ _LONGEST_CACHED_PATH = 200
 
 
 class Snapshot:
-    def __init__(self, source: PolicySet, *, loaded: bool = True) -> None:
+    def __init__(
+        self, source: PolicySet, *, loaded: bool = True, compiled: Mapping[str, CompiledPolicy] = {}
+    ) -> None:
         self.source = source
         self.loaded = loaded  # False while the database has not answered
-        self.policies = {policy.name: CompiledPolicy(policy) for policy in source.policies}
+        self.policies = {
+            policy.name: compiled.get(policy.name) or CompiledPolicy(policy) for policy in source.policies
+        }
 
         self.tiers = {ANONYMOUS, *(tier.name for tier in source.tiers)}
         self.default_tier = next((tier.name for tier in source.tiers if tier.default), "")
@@ -30,7 +35,9 @@ class Snapshot:
     def match(
         self, method: str, path: str, view: str = "", scope: str = "", host: str = ""
     ) -> tuple[CompiledPolicy, ...]:
-        find = self._remembered if len(path) + len(method) <= _LONGEST_CACHED_PATH else self._match
+        find = (
+            self._remembered if len(path) + len(method) + len(host) <= _LONGEST_CACHED_PATH else self._match
+        )
         return find(method, path, view, scope, host)
 
     def _match(self, method: str, path: str, view: str, scope: str, host: str) -> tuple[CompiledPolicy, ...]:

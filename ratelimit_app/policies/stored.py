@@ -8,6 +8,8 @@ from ratelimit_app import models
 from ratelimit_app.conf import get_conf
 from ratelimit_app.core.policy import PolicySet, Tier
 from ratelimit_app.core.validation import InvalidPolicy, conflicts, parse_policy, parse_region, parse_tier
+from ratelimit_app.models.changes import Revision
+from ratelimit_app.models.policies import Validated
 
 # Kind, then name, then the member's fields.
 Mappings = dict[str, dict[str, dict[str, Any]]]
@@ -15,17 +17,28 @@ Mappings = dict[str, dict[str, dict[str, Any]]]
 
 def read_rows(using: str) -> Mappings:
     """Return what the tables hold, valid or not, in four queries."""
-    limits = defaultdict(list)
-    for limit in models.Limit.objects.using(using):
-        limits[limit.policy_id].append(limit.to_mapping())
+    policies = {row.pop("pk"): {**row, "limits": []} for row in _values(models.Policy, using, "pk")}
+    for row in _values(models.Limit, using, "policy"):
+        if policy := policies.get(row.pop("policy")):
+            policy["limits"].append(row)
     return {
-        "tier": {row.name: row.to_mapping() for row in models.Tier.objects.using(using)},
-        "region": {row.name: row.to_mapping() for row in models.Region.objects.using(using)},
-        "policy": {
-            row.name: {**row.to_mapping(), "limits": limits[row.pk]}
-            for row in models.Policy.objects.using(using)
-        },
+        "tier": {row["name"]: row for row in _values(models.Tier, using)},
+        "region": {row["name"]: row for row in _values(models.Region, using)},
+        "policy": {row["name"]: row for row in policies.values()},
     }
+
+
+def _values(model: type[Validated], using: str, *more: str) -> list[dict[str, Any]]:
+    return list(model.objects.using(using).values(*more, *(field.name for field in model.value_fields())))
+
+
+def read_steady_rows(using: str) -> Mappings:
+    """The tables are read one by one, so this starts again if an edit commits meanwhile."""
+    for _ in range(3):
+        token, rows = Revision.current(using), read_rows(using)
+        if token == Revision.current(using):
+            break
+    return rows
 
 
 def parse_member(kind: str, mapping: Any) -> Any:
@@ -48,11 +61,15 @@ def parse_rows(rows: Mappings) -> tuple[PolicySet, list[InvalidPolicy]]:
 
 
 def read_stored(using: str) -> tuple[PolicySet, dict[str, str]]:
+    return usable_set(read_rows(using))
+
+
+def usable_set(rows: Mappings) -> tuple[PolicySet, dict[str, str]]:
     """Return the valid set, and by name what a bulk update left invalid (`tier NAME` for a tier).
 
     A limit for a tier or region that is gone applies to nobody, so the rest of its policy stays in force.
     """
-    stored, errors = parse_rows(read_rows(using))
+    stored, errors = parse_rows(rows)
     errors += conflicts(PolicySet(stored.tiers, stored.regions))
     problems = {
         error.policy if error.kind == "policy" else f"{error.kind} {error.policy}": str(error)

@@ -3,20 +3,22 @@
 import hashlib
 import re
 from collections.abc import Iterable, Iterator
-from importlib.resources import files
+from itertools import chain
 
 from django.db import router, transaction
 from django.db.models import QuerySet
 from redis import Redis, RedisError
 
-from ratelimit_app import process
+from ratelimit_app import errors
 from ratelimit_app.core.clock import process_clock
 from ratelimit_app.core.duration import DAY, parse_duration
 from ratelimit_app.models.quotas import QuotaCheckpoint
 from ratelimit_app.store.base import Store
-from ratelimit_app.store.redis import SharedStore
+from ratelimit_app.store.redis import RedisStore
+from ratelimit_app.store.script import Script
+from ratelimit_app.store.server import Server
 
-_SCRIPT = (files(__package__) / "checkpoint.lua").read_text("utf-8")
+_SCRIPT = Script.from_file(__package__, "checkpoint.lua")
 _FIXED_WINDOW = re.compile(rb"\}:([^:}]+):f(\d+(?:ms|mo|[smhdw]))\Z")
 _BATCH = 500
 
@@ -26,16 +28,15 @@ def keep_quotas(store: Store) -> None:
 
     A shard that fails does not keep the others from their turn; its RedisError is raised afterwards.
     """
-    if not isinstance(store, SharedStore):
+    if not isinstance(store, RedisStore):
         return
     fault = None
-    for address, shard in store.shards().items():
+    for server in store.primaries():
         try:
-            never_evicted = shard.info("stats").get("evicted_keys") == 0
-            for batch in _saved(store, address):
-                _reconcile(shard, batch, never_evicted)
-            for batch in _unsaved(store, shard):
-                _reconcile(shard, batch, never_evicted)
+            with server.endpoint.client() as shard:
+                never_evicted = shard.info("stats").get("evicted_keys") == 0
+                for batch in chain(_saved(store, server), _unsaved(store, shard)):
+                    _reconcile(shard, batch, never_evicted)
         except RedisError as error:
             fault = error
     if fault:
@@ -69,14 +70,14 @@ def _quota_policy(key: bytes) -> str | None:
     return None
 
 
-def _saved(store: SharedStore, address: str) -> Iterator[list[QuotaCheckpoint]]:
+def _saved(store: RedisStore, server: Server) -> Iterator[list[QuotaCheckpoint]]:
     last = ""
     while rows := list(_rows().filter(prefix=store.prefix, pk__gt=last)[:_BATCH]):
         last = rows[-1].pk
-        yield [row for row in rows if store.shard_of(bytes(row.key).decode()) == address]
+        yield [row for row in rows if store.holds(server, bytes(row.key).decode())]
 
 
-def _unsaved(store: SharedStore, shard: Redis) -> Iterator[list[QuotaCheckpoint]]:
+def _unsaved(store: RedisStore, shard: Redis) -> Iterator[list[QuotaCheckpoint]]:
     for keys in store.scan(shard, "{*}:*:f[0-9]*"):
         found = [
             QuotaCheckpoint(_digest(key), key, store.prefix, policy, ends=0, used=0, serial=0)
@@ -91,17 +92,19 @@ def _reconcile(shard: Redis, rows: list[QuotaCheckpoint], never_evicted: bool) -
     if not rows:
         return
     now = "" if process_clock.frozen is None else process_clock.frozen
-    script, pipeline = shard.register_script(_SCRIPT), shard.pipeline(transaction=False)
+    pipeline = shard.pipeline(transaction=False)
     for row in rows:
         key, prefix = bytes(row.key), row.prefix.encode()
         witness = prefix + b"kept:" + key.removeprefix(prefix)
-        script([key, witness], [now, row.ends, row.used, row.serial, int(never_evicted)], pipeline)
+        pipeline.eval(
+            _SCRIPT.source, 2, key, witness, now, row.ends, row.used, row.serial, int(never_evicted)
+        )
 
     changed, over = [], []
     for row, reply in zip(rows, pipeline.execute(raise_on_error=False), strict=True):
         if isinstance(reply, RedisError):
             # Most often its slot is moving to another shard. The next run comes back to it.
-            process.report("quotas", "A quota's checkpoint is put off: %s", reply)
+            errors.report("quotas", "A quota's checkpoint is put off: %s", reply)
         elif not reply[0]:
             over.append(row)
         elif reply[2] != row.serial:

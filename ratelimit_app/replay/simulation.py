@@ -23,6 +23,7 @@ from ratelimit_app.replay.formats import USER
 from ratelimit_app.replay.logged_requests import LoggedClient, LoggedRequest
 from ratelimit_app.replay.tallies import ClientTally, PolicyTally, Steps
 from ratelimit_app.store.memory import MemoryStore
+from ratelimit_app.worker import Worker
 
 _NO_LIMIT = 10**12
 _RENEW_EVERY = SLOT_LIFETIME // 2
@@ -39,7 +40,7 @@ def _engine(policies: PolicySet) -> Engine:
         max_sleepers=_NO_LIMIT,  # the workers of this process are not those that served the log
     )
     engine = Engine(
-        IdentityContext(conf, Clock(0), ClientCache()), MemoryStore(_NO_LIMIT), lambda event: None
+        IdentityContext(conf, Clock(0), ClientCache()), MemoryStore(_NO_LIMIT), lambda event: None, Worker()
     )
     engine.sends_signals = False
     engine.snapshot = Snapshot(policies)
@@ -80,8 +81,8 @@ class Simulation:
         # In one stage a refusal takes nothing, so only these have anything to put right.
         if state.follows_up and not refused:
             self._answer(state, request)
-        for name, charge in state.checks.items():
-            self.policies[name].add(charge, at, step, request.status, refused)
+        for name, check in state.checks.items():
+            self.policies[name].add(check, at, step, request.status, refused)
         tally = self.clients[client.name]
         tally.requests += 1
         if not refused:
@@ -120,5 +121,5 @@ class Simulation:
                 run(finish(*heapq.heappop(in_flight)[2:]))
             else:
                 self._renewed = due
-                engine.renew_slots()
-                engine.tidy()
+                engine.slots.renew()
+                engine.outbox.send()

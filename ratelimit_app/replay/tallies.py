@@ -5,7 +5,6 @@ from collections.abc import Collection
 from ratelimit_app.core.counting import BAN, PolicyCheck
 from ratelimit_app.core.duration import DAY, HOUR, MINUTE, SECOND, WEEK
 from ratelimit_app.core.policy import Algorithm, Policy
-from ratelimit_app.engine.refunds import counts
 from ratelimit_app.replay.peak_usage import Meter, meter_for
 
 _MOST_STEPS = 48
@@ -48,21 +47,17 @@ class PolicyTally:
         self._meters = [(meter_for(algorithm), period) for period, algorithm in self.windows]
         self._policy = policy
 
-    def add(self, charge: PolicyCheck, at: int, step: int, status: int, refused: bool) -> None:
-        client = self.clients.get(charge.key)
+    def add(self, check: PolicyCheck, at: int, step: int, status: int, refused: bool) -> None:
+        client = self.clients.get(check.key)
         if client is None:
             client = ClientTally(tuple([meter(period) for meter, period in self._meters]))
-            self.clients[charge.key] = client
+            self.clients[check.key] = client
         client.requests += 1
-        cost = charge.cost
-        charged = cost if counts(self._policy, status) else 0
+        cost = check.cost
+        charged = cost if self._policy.counts(status) else 0
         for meter in client.meters:
             meter.add(at, cost, charged)
-        if refused:
-            denied = False
-            for line in charge.lines:
-                if line.retry:
-                    denied = True
-                    self.banned += line.counter.kind is BAN
-            client.denied += denied
-            self.denied[step] += denied
+        if refused and check.retry:
+            client.denied += 1
+            self.denied[step] += 1
+            self.banned += any(ban.retry for ban in check.results_of(BAN))

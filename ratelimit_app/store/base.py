@@ -1,13 +1,12 @@
 """What every store does, and the call that it answers. The protocol is described in lua/decide.lua."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from ratelimit_app.core.counting import Line
-
-if TYPE_CHECKING:
-    from redis import Redis
+from ratelimit_app.core.budget import Budget
+from ratelimit_app.core.counting import CounterRequest, CounterResult
 
 # Operations.
 HIT = "hit"
@@ -16,103 +15,91 @@ PEEK = "peek"
 ADJUST = "adjust"
 RESET = "reset"
 
-# Verdicts. Every one but the first comes from the script.
-UNANSWERED = -1
+# Verdicts.
 REFUSED = 0
 ADMITTED = 1
 MUST_WAIT = 2
 
-NO_MARK = -1  # gives back the newest units, whenever they were charged
 NO_CAP = 10**12  # as the longest wait
+_BATCH = 100  # requests wait while Redis runs a script, so each call stays short
+
+_new = tuple.__new__  # skips a named tuple's Python constructor, on the way of every request
 
 
-class Call:
-    """One atomic question to a store. Its times are in milliseconds, but `timeout` is in seconds."""
-
-    __slots__ = (
-        "at",
-        "lines",
-        "longest_wait",
-        "now",
-        "operation",
-        "store",
-        "timeout",
-        "verdict",
-        "wait",
-        "waited",
-    )
+class Reply(NamedTuple):
+    verdict: int
     at: int  # the store's time
+    wait: int
+    results: list[CounterResult]  # in the order of the requests
 
-    def __init__(
-        self,
-        store: "Store",
-        operation: str,
-        lines: list[Line],
-        timeout: float,
-        now: int | None = None,
-        longest_wait: int = NO_CAP,
-    ) -> None:
-        self.store = store
-        self.operation = operation
-        self.lines = lines
-        self.timeout = timeout  # the store subtracts what it takes
-        self.now = now  # None leaves the time to the store
-        self.longest_wait = longest_wait
-        self.waited = 0
-        self.verdict = UNANSWERED
-        self.wait = 0
+
+@dataclass(slots=True, eq=False)
+class Call:
+    """One atomic question to a store, as a step of the pipeline. Its times are in milliseconds."""
+
+    store: "Store"
+    operation: str
+    requests: list[CounterRequest]
+    budget: Budget
+    now: int | None = None  # None leaves the time to the store
+    longest_wait: int = NO_CAP
+    waited: int = 0
+    reply: Reply | None = None  # stays None if the store gives no answer
 
     def run(self) -> None:
-        self.store.run(self)
+        self.reply = self.store.answer(self)
 
     async def arun(self) -> None:
-        await self.store.arun(self)
+        self.reply = await self.store.aanswer(self)
 
     def arguments(self) -> list[str | int]:
-        """The script's keys, followed by its arguments."""
-        keys: list[str | int] = []
-        arguments: list[str | int] = [
-            self.operation,
-            "" if self.now is None else self.now,
-            self.longest_wait,
-            self.waited,
-        ]
-        for line in self.lines:
-            keys.append(line.key)
-            arguments += line.counter.spec, line.cost, line.extra
+        """The number of keys, the keys and the arguments, as EVAL takes them."""
+        keys: list[str | int] = [len(self.requests)]
+        now = "" if self.now is None else self.now
+        arguments: list[str | int] = [self.operation, now, self.longest_wait, self.waited]
+        for each in self.requests:
+            keys.append(each.key)
+            arguments += each.spec.encoded, each.cost, each.holder or each.batch or each.window
         return keys + arguments
 
-    def read(self, reply: Sequence[int]) -> None:
-        self.verdict, self.at, self.wait = reply[:3]
-        start = 3
-        for line in self.lines:
-            line.retry, line.remaining, line.reset, line.taken, line.mark = reply[start : start + 5]
-            line.store = self.store
+    def parse(self, numbers: Sequence[int]) -> Reply:
+        results, start = [], 3
+        for request in self.requests:
+            results.append(_new(CounterResult, (request, self.store, *numbers[start : start + 5])))
             start += 5
+        return _new(Reply, (numbers[0], numbers[1], numbers[2], results))
+
+
+def batched_calls(
+    store: "Store", operation: str, requests: list[CounterRequest], timeout: float, now: int | None
+) -> Iterator[Call]:
+    """For many counters that need not be handled atomically, away from requests."""
+    for start in range(0, len(requests), _BATCH):
+        yield Call(store, operation, requests[start : start + _BATCH], Budget(timeout), now)
 
 
 class Store(ABC):
     prefix = ""  # starts every key
-    failing = False  # whether calls are going unanswered just now
+    shared = False  # by all processes
 
     @abstractmethod
-    def run(self, call: Call) -> None:
-        """Answer the call, or leave it UNANSWERED. Never raise, and never send it twice."""
+    def answer(self, call: Call) -> Reply | None:
+        """None if there is no answer. It never raises, and never runs a call twice."""
 
-    async def arun(self, call: Call) -> None:
-        self.run(call)
-
-    def fails_for(self, key: str) -> bool:
-        return self.failing
+    async def aanswer(self, call: Call) -> Reply | None:
+        return self.answer(call)
 
     @property
-    def redis(self) -> "Redis | None":
-        """A client for work away from requests, with timeouts and no retries. None without Redis."""
-        return None
+    def failing(self) -> bool:
+        """Whether any counter cannot be charged just now."""
+        return False
+
+    def fails_for(self, key: str) -> bool:
+        return False
 
     @abstractmethod
     def clear(self) -> None:
         """Forget everything under the prefix."""
 
     def close(self) -> None:  # noqa: B027
-        """Let go of connections and threads."""
+        """Let go of connections."""

@@ -1,12 +1,14 @@
-"""Where a Redis is and how to sign in to it. redis-py does the connecting, with our timeouts."""
+"""Where a Redis is and how to sign in to it: the project's options, with our timeouts and no retries."""
 
 from typing import Any
 
-from redis import ConnectionPool, Redis
+import redis
+import redis.asyncio
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-BACKGROUND_TIMEOUT = 2.0
+# Seconds, for jobs and pages, which no request waits for.
+JOB_TIMEOUT = 2.0
 
 # Options of a cache that belong to its own pool, or that could repeat a call or alter a reply.
 _NOT_INHERITED = (
@@ -22,17 +24,25 @@ _NOT_INHERITED = (
     "parser_class",
     "retry",
 )
+_ASYNC_TWINS: dict[type[Any], type[Any]] = {
+    redis.Connection: redis.asyncio.Connection,
+    redis.SSLConnection: redis.asyncio.SSLConnection,
+    redis.UnixDomainSocketConnection: redis.asyncio.UnixDomainSocketConnection,
+}
 
 
-def strict(options: dict[str, Any], timeout: float) -> dict[str, Any]:
-    """Connection options with the address and credentials as given, but our timeout and no retries."""
+def _inherited(options: dict[str, Any], timeout: float | None) -> dict[str, Any]:
     return {
         **{name: value for name, value in options.items() if not name.startswith(_NOT_INHERITED)},
         "socket_timeout": timeout,
         "socket_connect_timeout": timeout,
         "protocol": 2,
-        "retry": Retry(NoBackoff(), 0),
     }
+
+
+def without_retries(options: dict[str, Any], timeout: float) -> dict[str, Any]:
+    """A retry after a lost reply would charge twice."""
+    return {**_inherited(options, timeout), "retry": Retry(NoBackoff(), 0)}
 
 
 class Endpoint:
@@ -40,7 +50,7 @@ class Endpoint:
         self.connection_class, self.options = connection_class, options
 
     @staticmethod
-    def of(pool: ConnectionPool) -> "Endpoint":
+    def of(pool: redis.ConnectionPool) -> "Endpoint":
         return Endpoint(pool.connection_class, pool.connection_kwargs)
 
     def __str__(self) -> str:
@@ -50,19 +60,29 @@ class Endpoint:
     def at(self, host: str, port: int) -> "Endpoint":
         return Endpoint(self.connection_class, {**self.options, "host": host, "port": port})
 
-    def check(self) -> None:
-        """Raise if redis-py would reject the options."""
-        self.connection_class(**strict(self.options, BACKGROUND_TIMEOUT))
+    @property
+    def host_name(self) -> str:
+        """What a new connection has to look up, if anything."""
+        host: str = self.options.get("host", "") if self.connection_class in _ASYNC_TWINS else ""
+        return "" if ":" in host or host.replace(".", "").isdigit() else host
 
-    def connect(self, timeout: float) -> Any:
-        """A redis-py connection that has signed in. The timeout is for each step, and does not cover DNS."""
-        connection = self.connection_class(**strict(self.options, timeout))
-        connection.connect()
-        return connection
+    def connection(self, timeout: float) -> Any:
+        """Not yet connected. Raises if redis-py rejects the options."""
+        return self.connection_class(**without_retries(self.options, timeout))
 
-    def client(self) -> Redis:
-        options = strict(self.options, BACKGROUND_TIMEOUT)
-        return Redis(connection_pool=ConnectionPool(connection_class=self.connection_class, **options))
+    def async_connection(self) -> Any:
+        """Not yet connected, and without timeouts. None if the options only work in sync code."""
+        twin = _ASYNC_TWINS.get(self.connection_class)
+        if twin is None or self.options.get("redis_connect_func"):
+            return None
+        try:
+            return twin(**_inherited(self.options, None))
+        except TypeError:
+            return None
+
+    def client(self, timeout: float = JOB_TIMEOUT) -> redis.Redis:
+        options = without_retries(self.options, timeout)
+        return redis.Redis.from_pool(redis.ConnectionPool(connection_class=self.connection_class, **options))
 
     def describe(self, fault: object) -> str:
         """A fault in words that are safe to log: some of Redis's errors quote the command."""

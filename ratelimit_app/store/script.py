@@ -1,4 +1,4 @@
-"""The one script, joined from a file for each algorithm."""
+"""Lua scripts, and the one that decides, joined from a file for each algorithm."""
 
 import hashlib
 from importlib.resources import files
@@ -14,6 +14,18 @@ _ALGORITHMS = {
 }
 
 
+class Script:
+    def __init__(self, source: str) -> None:
+        self.source = source
+        self.by_digest = "EVALSHA", hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()
+        # EVAL leaves the script in Redis too, so SCRIPT LOAD, which some services forbid, is never needed.
+        self.in_full = "EVAL", source
+
+    @classmethod
+    def from_file(cls, package: str, path: str) -> "Script":
+        return cls((files(package) / path).read_text(encoding="utf-8"))
+
+
 def lua_file(name: str) -> str:
     return (files(__package__) / "lua" / f"{name}.lua").read_text(encoding="utf-8")
 
@@ -24,11 +36,10 @@ def _branch(file: str, algorithms: str) -> str:
 
 
 # Each algorithm's file is a branch of `open`, so a call builds no function that it does not use.
-SCRIPT = (
+DECIDE = Script(
     lua_file("prelude")
     + "local function open(algorithm, key, amount, period, burst, span, cost, extra)\n"
     + "".join(_branch(file, algorithms) for file, algorithms in _ALGORITHMS.items())
     + "end\n"
     + lua_file("decide")
 )
-SHA = hashlib.sha1(SCRIPT.encode(), usedforsecurity=False).hexdigest()

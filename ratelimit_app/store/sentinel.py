@@ -1,71 +1,67 @@
 """Counters on whichever server the Sentinels name as the primary."""
 
-import contextlib
-import threading
+import copy
+import time
 from typing import Any
 
-from redis import Connection, Redis, RedisError, SSLConnection
-from redis.sentinel import Sentinel, SentinelConnectionPool
+from redis import Connection, SSLConnection
+from redis.sentinel import SentinelConnectionPool
 
-from ratelimit_app.process import repeat
-from ratelimit_app.store.endpoint import BACKGROUND_TIMEOUT, Endpoint, strict
-from ratelimit_app.store.node import LEAST_CONNECT_TIMEOUT
-from ratelimit_app.store.redis import RedisStore
+from ratelimit_app.core.budget import Budget
+from ratelimit_app.store.discovery import DiscoveringStore
+from ratelimit_app.store.endpoint import Endpoint
+from ratelimit_app.store.server import Server
+from ratelimit_app.worker import Worker
 
-_FOLLOW_INTERVAL = 1.0
+# Seconds. A primary that was replaced while it was well takes writes for a while, and then loses them.
+_ASK_AFTER, _DISTRUST_AFTER = 1, 3
 
 
 class SentinelEndpoint(Endpoint):
-    """Asks the Sentinels for each new connection."""
+    """The primary's options, without its address."""
 
-    def __init__(self, pool: SentinelConnectionPool, timeout: float) -> None:
-        theirs = pool.sentinel_manager
-        addresses = [sentinel.connection_pool.connection_kwargs for sentinel in theirs.sentinels]
-        self._sentinels: Any = Sentinel(
-            [(address["host"], address["port"]) for address in addresses],
-            sentinel_kwargs=strict(theirs.sentinel_kwargs, max(timeout, LEAST_CONNECT_TIMEOUT)),
-        )
-        self._service: str = pool.service_name
-        self.primary: tuple[str, int] | None = None  # where the connections in use lead
-        super().__init__(
-            SSLConnection if issubclass(pool.connection_class, SSLConnection) else Connection,
-            pool.connection_kwargs,
-        )
+    def __init__(self, pool: SentinelConnectionPool) -> None:
+        encrypted = issubclass(pool.connection_class, SSLConnection)
+        super().__init__(SSLConnection if encrypted else Connection, pool.connection_kwargs)
+        self.manager: Any = pool.sentinel_manager
+        self.service: str = pool.service_name
 
     def __str__(self) -> str:
-        return f"{self._service} (Sentinel)"
-
-    def discover(self) -> tuple[str, int]:
-        host, port = self._sentinels.discover_master(self._service)
-        return host, port
-
-    def connect(self, timeout: float) -> Any:
-        address = self.discover()
-        self.primary = self.primary or address
-        return self.at(*address).connect(timeout)
-
-    def client(self) -> Redis:
-        options = strict(self.options, BACKGROUND_TIMEOUT)
-        encrypted = self.connection_class is SSLConnection
-        pool = SentinelConnectionPool(self._service, self._sentinels, ssl=encrypted, **options)  # type: ignore[no-untyped-call]
-        return Redis(connection_pool=pool)
+        return f"{self.service} (Sentinel)"
 
 
-class SentinelStore(RedisStore):
-    def __init__(self, endpoint: SentinelEndpoint, timeout: float) -> None:
-        self._endpoint = endpoint
-        super().__init__(self._endpoint, timeout)
-        self._closed = threading.Event()
-        repeat(self._follow, _FOLLOW_INTERVAL, self._closed)
+class SentinelStore(DiscoveringStore):
+    def __init__(self, endpoint: SentinelEndpoint, timeout: float, worker: Worker) -> None:
+        super().__init__(endpoint, timeout, worker)
+        self._service = endpoint.service
+        # A copy keeps every option of the project's, and takes our timeouts.
+        self._manager = copy.copy(endpoint.manager)
+        self._manager.sentinels = [
+            Endpoint.of(sentinel.connection_pool).client(self._discovery_timeout)
+            for sentinel in endpoint.manager.sentinels
+        ]
 
-    def _follow(self) -> None:
-        """A primary that was replaced while it was well takes writes for a while, and then loses them."""
-        with contextlib.suppress(RedisError):
-            if self._endpoint.primary and self._endpoint.primary != (primary := self._endpoint.discover()):
-                self._endpoint.primary = primary
-                self._node.pool.renew()
-                self._client.connection_pool.disconnect(inuse_connections=False)
+    def _discover(self) -> list[Endpoint]:
+        return [self._endpoint.at(*self._manager.discover_master(self._service))]
+
+    def _known_server(self, key: str) -> Server | None:
+        age = time.monotonic() - self._discovered_at
+        if age > _DISTRUST_AFTER:
+            return None
+        if age > _ASK_AFTER:
+            self._worker.schedule(self._rediscover)
+        return self._primary()
+
+    def _find_server(self, key: str, budget: Budget) -> Server:
+        self._await_discovery(budget)
+        if server := self._primary():
+            return server
+        raise self._unreachable()
+
+    def _primary(self) -> Server | None:
+        return next(reversed(self._servers.copy().values()), None)
 
     def close(self) -> None:
-        self._closed.set()
         super().close()
+        for sentinel in self._manager.sentinels:
+            sentinel.close()

@@ -60,7 +60,7 @@ class SimulatedClient(Client):
         self.organization = name if self.kind == ORGANIZATION else ""
         self.application = name if self.kind == APPLICATION else ""
         if self.kind == API_KEY:
-            key = self.context.directory.profile(name).key
+            key = self.context.clients.profile(name).key
             if key and self.context.clock.time() < key.expires:
                 self.api_key, user = key, key.owner
             else:
@@ -85,7 +85,7 @@ class SimulatedClient(Client):
             self.tier, self.tier_source = self._find_tier()
             self.name = self.address.subject
             self.add_caveat(_("A member or an API key may have a tier or overrides of its own."))
-        if self.context.directory.has_networks and not self.query.address:
+        if self.context.clients.has_networks and not self.query.address:
             self.add_caveat(_("Some networks have rules or overrides. Give an address to check those too."))
         conf = self.context.conf
         if self.kind in (USER, API_KEY) and (conf.tier_resolver or conf.organization_resolver):

@@ -74,6 +74,6 @@ def store_warning(client: SimulatedClient, reports: Iterable[PolicyReport]) -> s
             "Redis does not answer, so usage and bans cannot be seen or reset. Meanwhile each policy "
             "does what its on_store_failure says."
         )
-    if client.engine.store.redis is None:
+    if not client.engine.store.shared:
         return _("The store is “memory”: each process counts on its own, and only this one is seen here.")
     return ""

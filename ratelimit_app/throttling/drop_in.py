@@ -12,21 +12,22 @@ from rest_framework import throttling
 from rest_framework.request import Request
 from rest_framework.settings import api_settings
 
+from ratelimit_app import compat
 from ratelimit_app.core.counting import NEVER, EffectivePolicy, PolicyCheck
 from ratelimit_app.engine import runtime
 from ratelimit_app.engine.checks import build_check
 from ratelimit_app.engine.engine import Engine
-from ratelimit_app.engine.pipeline import decide, finish
+from ratelimit_app.engine.pipeline import apply, finish
 from ratelimit_app.engine.state import RequestState
 from ratelimit_app.engine.steps import run
 from ratelimit_app.engine.verdicts import refusal_of
 from ratelimit_app.identity.client import Client
 from ratelimit_app.store.base import HIT, PEEK
-from ratelimit_app.throttling.rules import PREFIX, amount_and_seconds, renamed, rule_of
+from ratelimit_app.throttling.rates import PREFIX, amount_and_seconds, policy_of, renamed
 from ratelimit_app.web import drf
 from ratelimit_app.web.views import traits_of
 
-# The attribute of a view that holds the charges that did not fit, until DRF acts on the refusal.
+# The attribute of a view that holds the checks that did not fit, until DRF acts on the refusal.
 _UNFIT = "_ratelimit_unfit"
 _INSTEAD = {
     "history": "Read wait(), or use a stored policy with free_statuses or count_statuses, or limiter.peek.",
@@ -57,8 +58,8 @@ class SimpleRateThrottle(throttling.SimpleRateThrottle):
     duration: Any
     THROTTLE_RATES: Any = classproperty(lambda cls: api_settings.DEFAULT_THROTTLE_RATES)
 
-    _retry = 0  # as a charge's
-    _charge: PolicyCheck | None = None
+    _retry = 0  # as a check's
+    _check: PolicyCheck | None = None
     _unpaid: tuple[Engine, Any, Any] | None = None
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -99,14 +100,14 @@ class SimpleRateThrottle(throttling.SimpleRateThrottle):
         return None if self._retry == NEVER else self._retry / 1000
 
     def _ask(self, engine: Engine, request: Any, view: Any, operation: str) -> bool:
-        http = getattr(request, "_request", request)
+        http = compat.django_request(request)
         in_view = getattr(view, "request", None) is request and hasattr(view, "throttled")
         if in_view and request is not http and not hasattr(view, "response"):
             state = drf.join_view(engine, request, view)
             traits = state.view if state.view.drf else traits_of(view.__class__, http.method)
             return traits.exempt or self._ask_in_view(state, request, view, operation)
         # Called by hand: nothing else will end this state.
-        state = RequestState(engine, Client(engine.identity, engine.snapshot, http), None)
+        state = RequestState(engine, Client(engine.identity, engine.snapshot, http))
         self._decide(state, operation)
         if operation == HIT or state.refusal:
             run(finish(state, None))
@@ -114,46 +115,49 @@ class SimpleRateThrottle(throttling.SimpleRateThrottle):
 
     def _ask_in_view(self, state: RequestState, request: Request, view: Any, operation: str) -> bool:
         self._retry = 0
-        if state.engine.directory.has_rules:
-            state.add_pending(())
+        if state.engine.clients.has_rules:
+            state.expect()
             drf.decide_in_view(state, request)
         refused = state.refusal
         if state.exempt and not refused:
             return True
         if refused is None or refused.status != 403:
             # Once the request is refused, the others only say how long they would make it wait.
-            charge = self._decide(state, PEEK if refused else operation)
+            check = self._decide(state, PEEK if refused else operation)
             if state.refusal is None:
                 return True
             if not (refused or self._has_last_word(view)):
                 # A subclass may yet let the request through, which must then leave no trace of a refusal.
-                name = charge.rule.policy.name
-                vars(view).setdefault(_UNFIT, {})[name] = state.checks.pop(name)
-                state.refusal = None
+                vars(view).setdefault(_UNFIT, []).append(state.withdraw(check.policy.name))
+                state.lift_refusal()
         view.throttled = partial(self._refuse, state, view)
         return not (self._retry or (refused and refused.status == 403))
 
     def _decide(self, state: RequestState, operation: str) -> PolicyCheck:
         kind: type = self.__class__
-        rule = rule_of(kind, self.scope, self.num_requests, self.duration)
+        effective = policy_of(kind, self.scope, self.num_requests, self.duration)
         if state.checks:
-            rule = self._with_free_name(state, rule)
+            effective = self._with_free_name(state, effective)
         # A cache key is any text, and may hold a token.
-        charge = self._charge = build_check(state, rule, "drf:" + state.engine.identity.digest(self.key), 1)
-        now, state.now = state.now, self._own_time(state)
-        run(decide(state, operation=operation, charges=[charge]))
-        self._retry, state.now = charge.retry, now
-        return charge
+        check = self._check = build_check(
+            state, effective, "drf:" + state.engine.identity.digest(self.key), 1
+        )
+        now = state.now
+        state.use_time(self._own_time(state))
+        run(apply(state, [check], operation))
+        state.use_time(now)
+        self._retry = check.retry
+        return check
 
     def _own_time(self, state: RequestState) -> int | None:
         return state.now if type(self.timer) is BuiltinFunctionType else math.floor(self.now * 1000 + 0.5)
 
-    def _with_free_name(self, state: RequestState, rule: EffectivePolicy) -> EffectivePolicy:
-        name, number = rule.policy.name, 1
-        while (held := state.checks.get(name)) and (held is not self._charge or held.lines[0].taken):
+    def _with_free_name(self, state: RequestState, effective: EffectivePolicy) -> EffectivePolicy:
+        name, number = effective.policy.name, 1
+        while (held := state.checks.get(name)) and (held is not self._check or held.results[0].taken):
             number += 1
-            name = f"{rule.policy.name}.{number}"
-        return rule if number == 1 else renamed(rule, name)
+            name = f"{effective.policy.name}.{number}"
+        return effective if number == 1 else renamed(effective, name)
 
     def _has_last_word(self, view: Any) -> bool:
         """Whether DRF is sure to refuse the request when this throttle's limit is used up."""
@@ -168,10 +172,10 @@ class SimpleRateThrottle(throttling.SimpleRateThrottle):
 
     def _refuse(self, state: RequestState, view: Any, request: Request, wait: float | None) -> None:
         """Stands in for the view's `throttled`, which DRF calls with the longest of the throttles' waits."""
-        earlier, unfit = state.refusal, vars(view).get(_UNFIT, {})
+        earlier, unfit = state.refusal, vars(view).get(_UNFIT, [])
         if unfit and not (earlier and earlier.status == 403):
-            state.checks.update(unfit)
-            state.refusal = refusal_of(state)
+            state.add_checks(unfit)
+            state.refuse(refusal_of(state))
         refusal, now = state.refusal, state.now
         assert refusal
         if refusal.status == 429:
@@ -179,16 +183,17 @@ class SimpleRateThrottle(throttling.SimpleRateThrottle):
             if wait is not None and refusal.retry_after is not None:
                 refusal.retry_after = wait if only_ours else max(wait, refusal.retry_after)
             if only_ours:
-                state.now = self._own_time(state)  # what is given back was charged by this clock
+                state.use_time(self._own_time(state))  # what is refunded was charged by this clock
             if not state.client.identified:
                 state.client.identify()  # for the log
         if earlier or type(view).throttled.__module__ == "rest_framework.views":
             drf.raise_refusal(state, view, request)
         type(view).throttled(view, request, wait)
         # The view's own `throttled` did not raise, so the request goes on.
-        state.refusal, state.now = None, now
-        for name in unfit:
-            del state.checks[name]
+        state.lift_refusal()
+        state.use_time(now)
+        for check in unfit:
+            state.withdraw(check.policy.name)
 
 
 class AnonRateThrottle(throttling.AnonRateThrottle, SimpleRateThrottle):

@@ -20,12 +20,13 @@ class PolicyThrottle(BaseThrottle):
         if engine is None:
             return True
         state = drf.join_view(engine, request, view)
-        traits = state.view if state.view.drf else traits_of(view.__class__, request._request.method)
+        http = state.client.http
+        traits = state.view if state.view.drf else traits_of(view.__class__, http.method)
         # A view may choose its scope as it runs.
         scope = getattr(view, "throttle_scope", None) or ""
         if scope != traits.scope:
             traits = traits._replace(scope=scope)
-        state.add_pending(matching(state.client.snapshot, request._request, traits))
+        state.expect(*matching(state.client.snapshot, http, traits))
         drf.decide_in_view(state, request)
         if not state.refusal:
             return True

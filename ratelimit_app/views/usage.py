@@ -17,7 +17,6 @@ from ratelimit_app.core.rate import Rate
 from ratelimit_app.core.usage import KeyUsage, Usage
 from ratelimit_app.engine import runtime
 from ratelimit_app.engine.pipeline import decide
-from ratelimit_app.engine.refunds import listed
 from ratelimit_app.engine.state import RequestState
 from ratelimit_app.engine.steps import run
 from ratelimit_app.engine.usage import own_usage
@@ -45,8 +44,10 @@ _OWN_POLICIES = (
 
 
 def _stops_guessing(compiled: CompiledPolicy) -> bool:
-    statuses = compiled.policy.count_statuses
-    counts_failures = any(listed(status, statuses) for status in _FAILED) and not listed(200, statuses)
+    policy = compiled.policy
+    counts_failures = (
+        any(map(policy.counts, _FAILED)) and not policy.counts(200) and bool(policy.count_statuses)
+    )
     return compiled.active and counts_failures and not compiled.needs_identity
 
 
@@ -77,7 +78,7 @@ class UsageView(APIView):
         if engine := runtime.engine():
             self.state = state = drf.join_view(engine, request, self)
             guards = filter(_stops_guessing, engine.snapshot.policies.values())
-            state.add_pending((*_OWN_POLICIES, *guards))
+            state.expect(*_OWN_POLICIES, *guards)
             run(decide(state, authenticated=False))
             if not state.refusal:
                 super().perform_authentication(request)

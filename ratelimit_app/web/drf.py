@@ -1,16 +1,17 @@
 """The stage inside a DRF view, right after authentication."""
 
-from functools import partial, wraps
+from functools import partial
 from typing import Any, NoReturn
 
 from django.http.response import HttpResponseBase
 from rest_framework import exceptions
 from rest_framework.request import Request
 
-from ratelimit_app.engine.corrections import revise
+from ratelimit_app import compat
+from ratelimit_app.engine.corrections import correct
 from ratelimit_app.engine.engine import Engine
 from ratelimit_app.engine.pipeline import decide, finish
-from ratelimit_app.engine.state import RequestState
+from ratelimit_app.engine.state import DECIDING, RequestState
 from ratelimit_app.engine.steps import run
 from ratelimit_app.web.headers import whole_seconds
 from ratelimit_app.web.requests import STATE, close, join
@@ -27,8 +28,8 @@ _ERRORS: dict[int, Any] = {429: exceptions.Throttled, 403: exceptions.Permission
 
 def join_view(engine: Engine, request: Request, view: Any) -> RequestState:
     """Return the request's state. Where no middleware will close it, the view does."""
-    state, must_close = join(engine, request._request)
-    state.client.request = request
+    state, must_close = join(engine, compat.django_request(request))
+    state.client.enter_view(request)
     if must_close and hasattr(view, "finalize_response"):
         view.finalize_response = partial(_finalize, state, view.finalize_response)
         view.raise_uncaught_exception = partial(_crash, state, view.raise_uncaught_exception)
@@ -56,12 +57,12 @@ def decide_in_view(state: RequestState, request: Request) -> None:
     if _misjudged(state):
         stored = state.client.snapshot.policies
         policies = tuple(stored[name] for name in state.checks if name in stored)
-        run(revise(state, [(policy, None) for policy in policies]))
-        state.add_pending(policies)
-        state.view = state.view._replace(drf=True)
-    if state.pending is None:
+        run(correct(state, [(policy, None) for policy in policies]))
+        state.expect(*policies)
+        state.enter_drf_view()
+    if state.phase is not DECIDING:
         return
-    if not hasattr(request, "_user") and any(policy.needs_identity for policy in state.pending):
+    if any(policy.needs_identity for policy in state.pending):
         request.user  # noqa: B018  # a view may leave authentication until someone asks
     run(decide(state))
 
@@ -104,28 +105,17 @@ def _handle_refusal(state: RequestState, view: Any, handle: Any, body: dict[str,
 
 
 def decide_after_authentication() -> None:
-    """Make every DRF view decide what the middleware left pending, even one without our throttle.
+    """Make every DRF view decide what the middleware left pending, even one without our throttle."""
+    compat.around_drf_initial(_initial_then_decide)
 
-    DRF has no hook between authentication and the handler, and authenticating twice would double its queries
-    and use up one-time credentials. So `APIView.initial` is wrapped. Without a state, nothing changes.
-    """
-    from rest_framework.views import APIView  # it imports our throttles as it loads
 
-    initial = APIView.initial
-    if hasattr(initial, STATE):
-        return
-
-    @wraps(initial)
-    def initial_then_decide(view: Any, request: Request, *args: Any, **kwargs: Any) -> None:
-        state = getattr(request._request, STATE, None)
-        if state is None or state.finished or (state.pending is None and not _misjudged(state)):
-            return initial(view, request, *args, **kwargs)
-        state.client.request = request
+def _initial_then_decide(initial: Any, view: Any, request: Request, *args: Any, **kwargs: Any) -> None:
+    state = getattr(compat.django_request(request), STATE, None)
+    if state is None or state.finished or (state.phase is not DECIDING and not _misjudged(state)):
         initial(view, request, *args, **kwargs)
-        decide_in_view(state, request)
-        if state.refusal:
-            raise_refusal(state, view, request)
-        return None
-
-    setattr(initial_then_decide, STATE, True)
-    APIView.initial = initial_then_decide  # type: ignore[method-assign, assignment]
+        return
+    state.client.enter_view(request)
+    initial(view, request, *args, **kwargs)
+    decide_in_view(state, request)
+    if state.refusal:
+        raise_refusal(state, view, request)

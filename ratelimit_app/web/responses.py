@@ -10,7 +10,8 @@ from django.http.response import HttpResponseBase
 from django.template.loader import render_to_string
 from django.utils.translation import get_language, gettext, ngettext
 
-from ratelimit_app import process
+from ratelimit_app import compat, errors
+from ratelimit_app.core.blocking import about_to_block
 from ratelimit_app.core.decision import Decision
 from ratelimit_app.engine.state import RequestState
 from ratelimit_app.web.headers import whole_seconds
@@ -21,15 +22,14 @@ def refusal_response(state: RequestState) -> HttpResponseBase:
     assert refusal
     response = None
     if state.engine.conf.denied_view or "text/html" in state.client.http.META.get("HTTP_ACCEPT", ""):
-        process.about_to_block()
+        about_to_block()
         try:
             response = _custom_response(state, refusal)
         except Exception:
-            process.report("refusal", "Cannot render a refusal, so it is sent as JSON.", exc_info=True)
+            errors.report("refusal", "Cannot render a refusal, so it is sent as JSON.", exc_info=True)
     if response is None:
         response = HttpResponse(body_of(refusal)[1], "application/json", refusal.status)
-    # Refusals have a log of their own. Django's would write a line for each request of a flood.
-    response._has_been_logged = True  # type: ignore[attr-defined]
+    compat.keep_out_of_request_log(response)  # refusals have a log of their own
     return response
 
 

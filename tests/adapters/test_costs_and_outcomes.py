@@ -192,14 +192,14 @@ def test_a_counted_status_is_charged_its_settled_cost(stage, policy, client):
     assert left() == 70
 
 
-def test_made_up_tokens_are_stopped_before_authentication(serve, policy, client, django_assert_num_queries):
+def test_made_up_tokens_are_stopped_before_authentication(serve, policy, client, no_sql):
     def guess(number):
         return client.get("/p/", headers={"Authorization": f"Token {number}"}).status_code
 
     policy("count_statuses: [401], limits: [3/min]")
     serve(p=Answer.as_view(permission_classes=[IsAuthenticated]))
     assert [guess(number) for number in range(3)] == [401] * 3
-    with django_assert_num_queries(0):
+    with no_sql():
         assert guess(3) == 429
 
 

@@ -22,8 +22,8 @@ from rest_framework.views import APIView
 
 from ratelimit_app import limiter
 from ratelimit_app.decorators import ratelimit, ratelimit_exempt
-from ratelimit_app.engine import runtime
 from ratelimit_app.models import Policy
+from tests import internals
 
 pytestmark = pytest.mark.django_db
 
@@ -215,14 +215,14 @@ def test_an_unknown_policy_raises_in_tests(serve, client):
 
 
 def test_an_unknown_policy_is_logged_in_production_and_the_request_passes(serve, statuses, caplog):
-    runtime.pin(None)
+    internals.swap_policies(None)
     serve(page=ratelimit("missing")(hello))
     assert statuses("/page/", 1) == [200]
     assert "no policy named 'missing'" in caplog.text
 
 
 def test_an_async_view_loads_its_policy_and_asks_its_cost_off_the_event_loop(either_way, serve, tmp_path):
-    runtime.pin(None)
+    internals.swap_policies(None)
     (tmp_path / "p.yaml").write_text("{version: 1, policies: [{name: p, paths: [/*], limits: [4/min]}]}")
     call_command("ratelimit_import", tmp_path / "p.yaml")
     serve(page=ratelimit("p", cost=lambda request: 1 + Policy.objects.count())(hello_async))
@@ -290,7 +290,7 @@ def test_a_cancelled_view_frees_its_slot(rf):
             await view(rf.get("/?gone=1"))
 
     async_to_sync(cancelled)()
-    runtime.engine().tidy()
+    internals.catch_up()
     assert async_to_sync(view)(rf.get("/")).status_code == 200
 
 

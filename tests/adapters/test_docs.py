@@ -14,7 +14,7 @@ from rest_framework.views import APIView
 from rest_framework_simplejwt.views import TokenObtainPairView
 
 from ratelimit_app import clients
-from ratelimit_app.engine import runtime
+from tests import internals
 from tests.docs.examples import block, blocks, run
 from tests.project import views
 from tests.servers import Nginx
@@ -28,7 +28,7 @@ def load(tmp_path):
     """Import a section's YAML as a reader would."""
 
     def import_section(page, heading, edit=str):
-        runtime.pin(None)
+        internals.swap_policies(None)
         file = tmp_path / "recipe.yaml"
         file.write_text(edit(block(page, heading, "yaml")))
         call_command("ratelimit_import", file)

@@ -9,8 +9,8 @@ from django.core.management import call_command
 from django.urls import include, path
 
 from ratelimit_app import clients, limiter
-from ratelimit_app.engine import runtime
 from ratelimit_app.models import Policy
+from tests import internals
 from tests.project import views
 
 pytestmark = pytest.mark.django_db
@@ -19,7 +19,7 @@ LOGINS = ["/login/", "/admin/login/", "/drf/login/"]
 
 @pytest.fixture(autouse=True)
 def starter(db, serve, django_user_model):
-    runtime.pin(None)
+    internals.swap_policies(None)
     call_command("ratelimit_import", "--starter", stdout=io.StringIO())
     django_user_model.objects.create_superuser("ann", password="right")
     serve(

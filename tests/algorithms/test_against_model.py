@@ -8,9 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ratelimit_app import limiter, testing
-from ratelimit_app.engine import runtime
-from ratelimit_app.policies.files import parse_document
-from ratelimit_app.policies.snapshot import Snapshot
+from tests import internals
 from tests.algorithms.model import MODELS, WEEK
 
 PERIODS = {"s": 1000, "7s": 7000, "min": 60_000, "day": 86_400_000, "week": WEEK, "month": "month"}
@@ -36,9 +34,7 @@ def limits(draw, algorithm):
 
 def hold_to_models(limits, start, requests):
     rows, models = zip(*limits, strict=True)
-    runtime.pin(
-        Snapshot(parse_document(json.dumps({"version": 1, "policies": [{"name": "p", "limits": rows}]})))
-    )
+    internals.swap_policies(json.dumps({"version": 1, "policies": [{"name": "p", "limits": rows}]}))
     key, now = next(fresh_keys), start
     period = 30 * 86_400_000 if models[0].period == "month" else models[0].period
     with testing.clock() as clock:
@@ -64,9 +60,9 @@ def hold_to_models(limits, start, requests):
 
 @pytest.fixture(autouse=True)
 def no_cap_on_waiting(configure, monkeypatch, store):
-    monkeypatch.setattr(runtime.running().engine, "longest_sleep", 10**12)
+    monkeypatch.setattr(internals.engine(), "longest_sleep", 10**12)
     yield
-    runtime.pin(None)
+    internals.swap_policies(None)
 
 
 @pytest.mark.parametrize("algorithm", MODELS)
@@ -84,7 +80,7 @@ def test_limits_together_are_charged_all_or_none(data, start, requests):
 
 
 def test_async_calls_share_counters_with_sync_ones():
-    runtime.pin(Snapshot(parse_document("version: 1\npolicies: [{name: p, limits: [{rate: 3/hour}]}]")))
+    internals.swap_policies("version: 1\npolicies: [{name: p, limits: [{rate: 3/hour}]}]")
 
     async def use():
         steps = limiter.ahit, limiter.apeek, limiter.ahit, limiter.arefund, limiter.areset

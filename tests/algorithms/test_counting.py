@@ -4,7 +4,8 @@ import pytest
 from django.test import RequestFactory
 
 from ratelimit_app import limiter, testing
-from ratelimit_app.core.counting import RATE, Counter, Line
+from ratelimit_app.core.budget import Budget
+from ratelimit_app.core.counting import RATE, CounterRequest, CounterSpec
 from ratelimit_app.store.base import HIT, Call
 from ratelimit_app.store.memory import MemoryStore
 from tests.enforcement.scene import START
@@ -156,11 +157,11 @@ def test_every_key_expires_but_not_before_its_window_ends(redis_store):
 
 
 def test_the_memory_store_evicts_the_keys_least_recently_used():
-    store, counter = MemoryStore(capacity=100), Counter(RATE, "", "fixed_window 1 60000 0 0 e n p")
+    store, counter = MemoryStore(capacity=100), CounterSpec(RATE, "", "fixed_window 1 60000 0 0 e n p")
 
     def passes(key):
-        Call(store, HIT, [line := Line(counter, key, 1)], 1, START * 1000).run()
-        return not line.retry
+        call = Call(store, HIT, [CounterRequest(counter, key, 1)], Budget(1), START * 1000)
+        return not store.answer(call).results[0].retry
 
     assert passes("idle")
     assert passes("busy")

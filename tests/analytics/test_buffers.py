@@ -7,19 +7,21 @@ from django.core.management import CommandError
 from django.db.models import Sum
 from redis import ConnectionError as RedisDown
 
-from ratelimit_app import process
+from ratelimit_app import errors
 from ratelimit_app.analytics import buffer, recorder, rollups, tally
 from ratelimit_app.analytics.aggregation import aggregate
 from ratelimit_app.analytics.health import health
-from ratelimit_app.engine import runtime
 from ratelimit_app.models import Policy, ThrottleLog
+from tests import internals
 from tests.analytics.traffic import TWO_A_MINUTE, figures, flush, record, run, send, totals
 from tests.servers import Redis
 
+pytestmark = pytest.mark.usefixtures("no_background_jobs")
 
-@pytest.fixture(autouse=True)
-def no_background_flush(monkeypatch):
-    monkeypatch.setattr(process, "repeat", lambda *arguments: None)
+
+def fail_store(patch):
+    patch.setattr(type(internals.engine().store), "failing", True)
+    patch.setattr(internals.engine().store, "fails_for", lambda key: True)
 
 
 def flood(events, start=0):
@@ -30,9 +32,9 @@ def flood(events, start=0):
 def test_a_flood_of_clients_and_urls_keeps_totals_exact_in_bounded_memory(store, limit):
     limit(TWO_A_MINUTE)
     flood(4000)
-    before = len(pickle.dumps(runtime.running().recorder._tally))
+    before = len(pickle.dumps(internals.recorder()._tally))
     flood(20_000, start=4000)
-    assert len(pickle.dumps(runtime.running().recorder._tally)) < before + 1000
+    assert len(pickle.dumps(internals.recorder()._tally)) < before + 1000
 
     found = figures()
     assert (found["requests"], found["denied"], found["lost"]) == (24_000, 12_000, 0)
@@ -85,13 +87,13 @@ def test_counts_wait_in_the_process_within_bounds_while_redis_is_down(redis_stor
     monkeypatch.setattr(recorder, "MOST_TOTALS", 60)
     limit(TWO_A_MINUTE)
     with monkeypatch.context() as outage:
-        outage.setattr(type(runtime.engine().store), "failing", True)
+        fail_store(outage)
         for turn in range(30):
             clock.advance(60)
             flood(100, start=100 * turn)
             flush()
         assert health().store == "down"
-        assert len(pickle.dumps(runtime.running().recorder._waiting)) < 30_000
+        assert len(pickle.dumps(internals.recorder()._waiting)) < 30_000
 
     found = figures()
     assert found["lost"] > 0
@@ -162,9 +164,9 @@ def test_lag_is_the_age_of_the_oldest_counts(redis_store, limit):
 def test_another_process_learns_of_troubles(store, limit):
     limit(TWO_A_MINUTE)
     send(address="10.0.0.1", x_forwarded_for="203.0.113.7")
-    process.report("missing:sms", "There is no such policy.")
+    errors.report("missing:sms", "There is no such policy.")
     recorder.send_recorded()
-    process.troubles.clear()
+    errors.recent_errors.clear()
 
     assert (health().proxy_trouble, health().missing_policies) == (True, ["sms"])
     Policy.objects.create(name="sms", mode="off")
@@ -176,7 +178,8 @@ def test_a_buffer_that_fills_up_never_turns_a_refusal_into_a_success(redis_store
     monkeypatch.setattr(full, "MOST_TOTALS", 2)
     limit(TWO_A_MINUTE)
     with monkeypatch.context() as outage:
-        outage.setattr(type(runtime.engine().store), "failing", full is recorder)
+        if full is recorder:
+            fail_store(outage)
         for _ in range(3):
             send(2)
             flush()

@@ -6,8 +6,8 @@ import pytest
 
 from ratelimit_app import limiter
 from ratelimit_app.analytics.health import health
-from ratelimit_app.engine import runtime
 from ratelimit_app.models import ThrottleLog
+from tests import internals
 from tests.analytics.traffic import ANN, TWO_A_MINUTE, flush, run, send, totals
 from tests.faults.calls import PATIENT
 from tests.faults.replicated import Cluster
@@ -48,7 +48,7 @@ def test_the_loss_of_another_shard_does_not_hold_counts_up(cluster, limit):
     keeper = cluster.owner("{analytics}")
     next(node for node in cluster.nodes if node is not keeper).kill()
     hits = itertools.count()
-    eventually(lambda: limiter.hit("sms", key=str(next(hits))).allowed and runtime.engine().store.failing)
+    eventually(lambda: limiter.hit("sms", key=str(next(hits))).allowed and internals.engine().store.failing)
     requests = 3 + next(hits)
 
     eventually(lambda: flush() or totals() == (requests, requests - 1, 1))

@@ -9,7 +9,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import translation
 
-from ratelimit_app import process
+from ratelimit_app import errors
 from ratelimit_app.admin import log
 from ratelimit_app.admin.charts import Series, compact, time_chart
 from ratelimit_app.analytics.aggregation import aggregate
@@ -73,8 +73,8 @@ def test_an_empty_dashboard_says_what_to_do(admin_client, configure):
 
 def test_the_health_line_names_troubles(traffic, admin_client):
     assert "No proxy trouble" in admin_client.get(DASHBOARD).text
-    process.report("proxy", "Forwarded addresses are ignored.")
-    process.report("missing:sms", "There is no such policy.")
+    errors.report("proxy", "Forwarded addresses are ignored.")
+    errors.report("missing:sms", "There is no such policy.")
     html = admin_client.get(DASHBOARD).text
     assert "TRUSTED_PROXIES" in html
     assert "Missing policies: sms" in html

@@ -92,10 +92,10 @@ def test_a_call_from_code_is_counted(limit):
     assert totals() == (2, 1, 1)
 
 
-def test_recording_runs_no_sql(store, limit, django_assert_num_queries):
+def test_recording_runs_no_sql(store, limit, no_sql):
     limit(TWO_A_MINUTE)
     send()
-    with django_assert_num_queries(0):
+    with no_sql():
         send(100)
     assert totals() == (101, 2, 99)
 

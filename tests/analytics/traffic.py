@@ -6,9 +6,9 @@ import json
 from django.core.management import call_command
 from django.test import Client
 
-from ratelimit_app.core.counting import Event, Line, PolicyCheck
+from ratelimit_app.core.counting import CounterRequest, CounterResult, Event, PolicyCheck
 from ratelimit_app.core.decision import Decision
-from ratelimit_app.engine import runtime
+from tests import internals
 
 NOON = 1_800_014_400
 ANN, BOB = "203.0.113.7", "203.0.113.8"
@@ -22,16 +22,17 @@ def send(times=1, path="/plain/", address=ANN, **headers):
 
 def record(client, refused=False, path="/plain/", method="GET"):
     """One event under the policy "api", far faster than a request."""
-    engine = runtime.engine()
-    rule = engine.snapshot.policies["api"].rule_for("anonymous")
-    line = Line(rule.counters[0], "", 1)
-    line.retry, line.remaining = (30_000, 0) if refused else (0, 1)
-    charges, refusal = {"api": PolicyCheck(rule, client, 1, [line])}, Decision(False) if refused else None
-    engine.record(Event(engine.clock.frozen, charges, refusal, client, "anonymous", "plain/", method, path))
+    engine = internals.engine()
+    effective = engine.snapshot.policies["api"].effective_for("anonymous")
+    request = CounterRequest(effective.counters[0], "", 1)
+    result = CounterResult(request, None, *((30_000, 0) if refused else (0, 1)))
+    checks = {"api": PolicyCheck(effective, client, 1, [request], [result])}
+    refusal = Decision(False) if refused else None
+    engine.record(Event(engine.clock.frozen, checks, refusal, client, "anonymous", "plain/", method, path))
 
 
 def flush():
-    runtime.running().recorder.flush()
+    internals.recorder().flush()
 
 
 def run(command, *arguments):

@@ -122,11 +122,9 @@ def test_figures_are_marked_as_approximate_while_the_store_is_down(client, scene
     assert client.get("/usage/").json()["policies"][0]["approximate"] is True
 
 
-def test_its_own_limit_is_by_address_and_comes_before_authentication(
-    client, scene, ann, installed, django_assert_num_queries
-):
+def test_its_own_limit_is_by_address_and_comes_before_authentication(client, scene, ann, installed, no_sql):
     assert set(statuses(client, "/usage/", 60)) == {200}
-    with django_assert_num_queries(0):
+    with no_sql():
         refused = client.get("/usage/", headers=basic("right"))
     assert (refused.status_code, refused["Retry-After"]) == (429, "60")
     assert client.get("/usage/", REMOTE_ADDR="203.0.113.7").status_code == 200

@@ -5,9 +5,7 @@ from contextlib import ExitStack
 import pytest
 
 from ratelimit_app import testing
-from ratelimit_app.engine import runtime
-from ratelimit_app.policies.files import parse_document
-from ratelimit_app.policies.snapshot import Snapshot
+from tests import internals
 
 START = 1_800_000_000  # on the hour
 TIERS = "tiers: [{name: free, default: true}, {name: pro, groups: [Customers]}]"
@@ -28,7 +26,7 @@ class Scene:
         self.stack.enter_context(testing.policies(document(*policies)))
 
     def edit(self, *policies):
-        runtime.pin(Snapshot(parse_document(document(*policies))))
+        internals.swap_policies(document(*policies))
 
 
 @pytest.fixture

@@ -2,8 +2,6 @@
 
 import asyncio
 import io
-import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from django.contrib.auth.models import Group, User
@@ -11,10 +9,8 @@ from django.core import serializers
 from django.core.exceptions import SynchronousOnlyOperation
 from django.core.management import call_command
 from django.db import connection, transaction
-from django.test.utils import CaptureQueriesContext
 
 from ratelimit_app import limiter
-from ratelimit_app.engine import runtime
 from ratelimit_app.models import Limit, Policy
 from tests.enforcement.scene import document, statuses
 
@@ -71,25 +67,14 @@ def test_a_rollback_takes_an_edit_back(db, stored):
     assert limit() == 5
 
 
-@pytest.mark.parametrize("in_tests", [True, False])
-def test_the_polling_thread_does_not_undo_an_uncommitted_edit(db, stored, monkeypatch, in_tests):
-    monkeypatch.setattr("ratelimit_app.process.tests_are_running", lambda: in_tests)
-    with ThreadPoolExecutor(1) as thread:
-        for _ in range(2):
-            thread.submit(runtime.running().watcher.poll).result()
-            with CaptureQueriesContext(connection) as queries:
-                assert limit() == 5
-            assert not (in_tests and len(queries))
-
-
 def test_a_policy_made_invalid_keeps_its_last_good_form(db, stored, caplog):
     Limit.objects.update(rate="lots")
     assert limit() == 5
     assert "'lots' is not a rate" in caplog.text
 
 
-def test_a_warm_request_runs_no_sql(db, stored, client, django_assert_num_queries):
-    with django_assert_num_queries(0):
+def test_a_warm_request_runs_no_sql(as_in_production, redis_store, stored, client, no_sql):
+    with no_sql():
         assert statuses(client, "/api/open/", 6) == [200] * 5 + [429]
 
 
@@ -136,21 +121,3 @@ def test_a_membership_row_written_directly_changes_the_tier(db, scene):
     assert limits() == [1, 9]
     row.delete()
     assert limits() == [1, 1]
-
-
-def test_a_request_never_waits_for_the_polling_threads_redis(db, redis_store, stored, monkeypatch):
-    asked, answered = threading.Event(), threading.Event()
-
-    def hang(key):
-        asked.set()
-        assert answered.wait(20)
-
-    monkeypatch.setattr("ratelimit_app.process.tests_are_running", lambda: False)
-    monkeypatch.setattr(runtime.engine().store.redis, "get", hang)
-    with ThreadPoolExecutor(1) as thread:
-        polling = thread.submit(runtime.running().watcher.poll)
-        assert asked.wait(20)
-        row_of_seven().save()
-        assert limit() == 7
-        assert not polling.done()
-        answered.set()

@@ -1,9 +1,9 @@
 import pytest
 
 from ratelimit_app import limiter
-from ratelimit_app.engine import runtime
 from ratelimit_app.engine.steps import run
 from ratelimit_app.limiter import operations
+from tests import internals
 from tests.enforcement.scene import script_calls
 
 LEASABLE = ["fixed_window", "sliding_window", "token_bucket"]
@@ -39,7 +39,7 @@ def test_what_is_not_spent_is_given_back(scene, store, algorithm):
     passed(100)
     assert 4900 - 4900 // 16 <= left_in_store() < 4900
     scene.advance(1)
-    runtime.engine().tidy()
+    internals.catch_up()
     assert left_in_store() == 4900
 
 
@@ -56,7 +56,7 @@ def test_a_refusal_by_another_limit_returns_units_to_the_lease(scene, store):
     for _ in range(4):
         passed(30)
         scene.advance(1)
-    runtime.engine().tidy()
+    internals.catch_up()
     scene.edit("limits: [{rate: 5000/hour, lease: true}]")
     assert left_in_store() == 4950
 

@@ -8,7 +8,7 @@ from django.core.cache import cache
 from django.test import AsyncClient
 
 from ratelimit_app import limiter
-from ratelimit_app.engine import runtime
+from tests import internals
 from tests.enforcement.scene import statuses
 
 pytestmark = [pytest.mark.django_db, pytest.mark.urls("tests.enforcement.urls")]
@@ -31,7 +31,7 @@ def test_hanging_up_counts_as_a_success(scene, counted, left):
     scene.policy(f"paths: [/*], key: [ip], count_statuses: [{counted}], limits: [5/min]")
     with pytest.raises(asyncio.CancelledError):
         asyncio.run(AsyncClient().get("/hang-up/"))
-    runtime.engine().tidy()
+    internals.catch_up()
     assert limiter.peek("p", "127.0.0.1").remaining == left
 
 
@@ -61,7 +61,7 @@ def test_a_uuid_is_one_counter_in_any_spelling(scene, client):
 @pytest.mark.parametrize("mode", ["enforce", "shadow"])
 def test_a_secret_in_a_refused_path_is_not_recorded(scene, client, monkeypatch, mode, path, logged):
     scene.policy(f"paths: [/*], mode: {mode}, limits: [0/s]")
-    monkeypatch.setattr(runtime.engine(), "record", (events := []).append)
+    events = internals.recorded_events()
     client.get(path)
     assert [event.path for event in events] == [logged]
 

@@ -13,7 +13,7 @@ from django.test.utils import CaptureQueriesContext
 from rest_framework.authtoken.models import Token
 
 from ratelimit_app import clients, limiter
-from ratelimit_app.engine import runtime
+from tests import internals
 from tests.enforcement import urls
 from tests.enforcement.scene import script_calls, statuses
 
@@ -66,10 +66,10 @@ def test_a_request_that_fails_the_csrf_check_is_counted(scene):
     assert statuses(Client(enforce_csrf_checks=True), "/admin/login/", 2, "post") == [403, 429]
 
 
-def test_a_policy_by_address_refuses_before_authentication(scene, client, django_assert_num_queries):
+def test_a_policy_by_address_refuses_before_authentication(scene, client, no_sql):
     scene.policy("paths: [/*], key: [ip], limits: [{rate: 1/min}]")
     client.get("/api/open/")
-    with django_assert_num_queries(0):
+    with no_sql():
         assert statuses(client, "/api/open/", 1, headers=WRONG_TOKEN) == [429]
 
 
@@ -140,10 +140,11 @@ def test_the_kill_switch_needs_no_store(scene, client, configure, installed):
     assert limiter.hit("p", "k").allowed
 
 
-def test_a_missing_store_stops_the_server_from_starting(client, configure):
+def test_a_missing_store_stops_the_server_from_starting(as_in_production, client, configure):
     configure(STORE="missing")
     with pytest.raises(ImproperlyConfigured, match="'missing'"):
         client.get("/plain/")
+    configure(STORE="memory")
 
 
 def test_a_drf_view_behind_a_plain_function_is_still_limited_by_user(scene):
@@ -158,11 +159,10 @@ def test_a_drf_view_behind_a_plain_function_is_still_limited_by_user(scene):
 def test_a_shadow_refusal_at_the_gateway_is_recorded_with_its_path(scene, client, configure, monkeypatch):
     configure(TRUSTED_PROXIES=["127.0.0.1"])
     scene.policy("paths: [/*], key: [ip], mode: shadow, limits: [{rate: 1/min}]")
-    events = []
-    monkeypatch.setattr(runtime.engine(), "record", events.append)
+    events = internals.recorded_events()
     described = {"X-Forwarded-Uri": "/page/", "X-Forwarded-Method": "GET", "X-Forwarded-For": "203.0.113.7"}
     for _ in range(2):
         receipt = client.get("/check/django/", headers=described)["X-RateLimit-Receipt"]
         client.get("/page/", headers={"X-RateLimit-Receipt": receipt, "X-Forwarded-For": "203.0.113.7"})
-    assert [event.checks["p"].outcome for event in events] == ["allowed", "limited"]
+    assert [event.checks["p"].outcome for event in events] == [None, "limited"]
     assert events[1].path == "/page/"

@@ -10,11 +10,13 @@ from concurrent.futures import ThreadPoolExecutor
 from django.test import override_settings
 
 from ratelimit_app.conf import Conf
-from ratelimit_app.core.counting import RATE, Counter, Line
+from ratelimit_app.core.budget import Budget
+from ratelimit_app.core.counting import RATE, CounterRequest, CounterSpec
 from ratelimit_app.core.duration import DAY
 from ratelimit_app.core.policy import Limit
-from ratelimit_app.store.base import HIT, UNANSWERED, Call
+from ratelimit_app.store.base import HIT, Call
 from ratelimit_app.store.factory import open_store
+from ratelimit_app.worker import BackgroundWorker
 
 NOON = 1_800_014_400_000
 PLENTY = 10**9
@@ -28,30 +30,31 @@ def cache(location, backend="django_redis.cache.RedisCache", **options):
 @contextlib.contextmanager
 def opened(where, timeout=PATIENT):
     """A store on a cluster URL, a Redis URL or a cache's settings."""
+    worker = BackgroundWorker()
     is_cluster = "+cluster" in where
     entry = where if isinstance(where, dict) else cache(where)
     with override_settings(CACHES={"default": entry}):
-        store = open_store(Conf(store=where if is_cluster else "default", store_timeout=timeout))
-    store.timeout = timeout
+        store = open_store(Conf(store=where if is_cluster else "default", store_timeout=timeout), worker)
     with contextlib.closing(store):
         yield store
+    worker.stop()
 
 
 def daily(client="a", amount=PLENTY, cost=1):
-    counter = Counter(RATE, "", f"fixed_window {amount} {DAY} 0 0 e n api", size=amount, limit=Limit())
-    return Line(counter, f"rl:{{{client}}}:api:f1d", cost)
+    spec = CounterSpec(RATE, "", f"fixed_window {amount} {DAY} 0 0 e n api", size=amount, limit=Limit())
+    return CounterRequest(spec, f"rl:{{{client}}}:api:f1d", cost)
 
 
-def call_for(store, *lines, operation=HIT):
-    return Call(store, operation, list(lines) or [daily()], store.timeout, NOON)
+def call_for(store, *requests, operation=HIT):
+    return Call(store, operation, list(requests) or [daily()], Budget(store.timeout), NOON)
 
 
 def answered(call):
-    return call.verdict != UNANSWERED
+    return call.reply is not None
 
 
 def used(call):
-    return call.lines[0].counter.size - call.lines[0].remaining
+    return call.requests[0].spec.size - call.reply.results[0].remaining
 
 
 class Threads:

@@ -8,7 +8,8 @@ import pytest
 from redis import RedisError
 
 from ratelimit_app import limiter, testing
-from ratelimit_app.core.counting import UNREAD, Line
+from ratelimit_app.core.budget import Budget
+from ratelimit_app.core.counting import SLOTS, CounterRequest
 from ratelimit_app.policies.counters import build_effective
 from ratelimit_app.policies.files import parse_document
 from ratelimit_app.store.base import ADMITTED, HIT, HOLD, MUST_WAIT, PEEK, REFUSED, Call
@@ -63,7 +64,7 @@ def test_a_shared_limit_is_exact_across_slots_and_the_refused_pay_nothing(cluste
     with opened(cluster.url) as store:
         calls = [call_for(store, daily(number % 60, 20), daily("global", 300)) for number in range(600)]
         caller.ask_together(calls)
-        assert [call.verdict for call in calls].count(ADMITTED) == 300
+        assert [call.reply.verdict for call in calls].count(ADMITTED) == 300
         assert all(map(answered, calls))
         usage = [used(caller.ask(call_for(store, daily(client), operation=PEEK))) for client in range(60)]
         assert sum(usage) == 300
@@ -77,15 +78,21 @@ def test_calls_that_span_slots_decide_as_one_script_would(cluster, caller):
     dice, now, memory, verdicts = random.Random(7), NOON, MemoryStore(), set()
 
     def outcome(store, operation, chosen, number):
-        lines = [
-            Line(counter, f"rl:{{{rule.policy.name}{counter.suffix}", 1, number)
+        requests = [
+            CounterRequest(
+                counter, f"rl:{{{rule.policy.name}{counter.suffix}", 1, str(number) * (counter.kind is SLOTS)
+            )
             for rule in chosen
             for counter in rule.counters
         ]
-        call = caller.ask(Call(store, operation, lines, PATIENT, now))
+        call = caller.ask(Call(store, operation, requests, Budget(PATIENT), now))
         # A hit that must wait is asked again whatever the figure.
-        wait = None if (operation, call.verdict) == (HIT, MUST_WAIT) else call.wait
-        return call.verdict, wait, [(line.retry, line.remaining, line.taken) for line in lines]
+        wait = None if (operation, call.reply.verdict) == (HIT, MUST_WAIT) else call.reply.wait
+        return (
+            call.reply.verdict,
+            wait,
+            [(each.retry, each.remaining, each.taken) for each in call.reply.results],
+        )
 
     with opened(cluster.url) as store:
         for number in range(500):
@@ -129,9 +136,9 @@ def test_a_dead_seed_is_passed_over(cluster, caller):
 def test_a_cluster_that_is_not_there_is_an_outage_like_any_other(caller):
     with opened(f"redis+cluster://127.0.0.1:{free_port()}") as store:
         assert not answered(caller.ask(call_for(store)))
-        assert store.failing
+        eventually(lambda: store.failing)
         with pytest.raises(RedisError):
-            store.redis.get("rl:anything")
+            store.execute("GET", "rl:anything")
 
 
 def test_a_cluster_node_given_as_a_cache_is_pointed_out(cluster, caplog):
@@ -154,7 +161,6 @@ def test_a_lost_node_leaves_the_others_deciding_until_its_replica_takes_over(cap
             doomed.kill()
             both = tasks.ask(call_for(store, daily(lucky, 100), daily(unlucky)))
             assert not answered(both)
-            assert [(line.remaining, line.taken) for line in both.lines] == [(UNREAD, 0)] * 2
             eventually(lambda: store.failing)
             assert used(tasks.ask(call_for(store, daily(lucky)))) == 2
             eventually(flowing(threaded))

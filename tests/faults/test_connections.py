@@ -5,15 +5,19 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from asgiref.sync import async_to_sync
-from redis import Connection as RedisConnection
 
 from ratelimit_app.store.base import ADMITTED
-from ratelimit_app.store.connection import Connection
-from ratelimit_app.store.pool import MOST_CONNECTIONS
+from ratelimit_app.store.connections import MOST_CONNECTIONS
 from tests.faults.calls import answered, call_for, daily, opened, used
 from tests.faults.relay import Relay
 from tests.servers import eventually
+
+
+@pytest.fixture
+def loops_connect_at_once(monkeypatch):
+    monkeypatch.setattr("ratelimit_app.store.async_connections._CALLS_BEFORE_CONNECTING", 0)
 
 
 def connections_made(redis):
@@ -26,8 +30,8 @@ def test_a_crowd_gets_exactly_the_limit_over_few_connections(redis, caller, capl
         relay.delay = 0.002
         calls = caller.ask_together([call_for(store, daily(amount=500)) for _ in range(2000)], width=200)
     assert all(map(answered, calls))
-    assert sum(call.verdict == ADMITTED for call in calls) == 500
-    assert connections_made(redis) <= MOST_CONNECTIONS
+    assert sum(call.reply.verdict == ADMITTED for call in calls) == 500
+    assert connections_made(redis) <= MOST_CONNECTIONS + 1  # a loop sends the script through a thread
     assert caplog.messages == []
 
 
@@ -66,7 +70,7 @@ def test_more_event_loops_than_connections_are_all_served(redis):
     assert connections_made(redis) <= MOST_CONNECTIONS
 
 
-def test_a_busy_event_loop_is_not_taken_for_a_slow_redis(redis, caplog):
+def test_a_busy_event_loop_is_not_taken_for_a_slow_redis(redis, loops_connect_at_once, caplog):
     async def ask_then_block(call):
         asyncio.get_running_loop().call_soon(time.sleep, 0.6)
         await call.arun()
@@ -78,11 +82,11 @@ def test_a_busy_event_loop_is_not_taken_for_a_slow_redis(redis, caplog):
     with opened(redis.url, 0.5) as store:
         first, second = asyncio.run(scenario(store))
     assert (used(first), used(second)) == (1, 2)
-    assert second.timeout > 0.4
+    assert second.budget.left > 0.4
     assert caplog.messages == []
 
 
-def test_the_reply_to_a_cancelled_task_is_nobody_elses(redis):
+def test_the_reply_to_a_cancelled_task_is_nobody_elses(redis, loops_connect_at_once):
     async def scenario(store):
         await call_for(store).arun()
         redis.freeze()
@@ -98,7 +102,7 @@ def test_the_reply_to_a_cancelled_task_is_nobody_elses(redis):
         assert used(asyncio.run(scenario(store))) == 4
 
 
-def test_loops_that_end_with_a_reply_still_due_use_up_no_connections(redis):
+def test_loops_that_end_with_a_reply_still_due_use_up_no_connections(redis, loops_connect_at_once):
     async def abandon(store):
         await call_for(store).arun()
         redis.freeze()
@@ -123,7 +127,7 @@ def test_threads_that_fight_for_the_processor_are_not_taken_for_a_slow_redis(red
         return answered(call)
 
     with opened(redis.url, 0.25) as store, ThreadPoolExecutor(40) as pool:
-        assert sum(pool.map(ask_then_compute, [call_for(store) for _ in range(80)])) > 40
+        assert all(pool.map(ask_then_compute, [call_for(store) for _ in range(80)]))
     assert "is failing" not in caplog.text
 
 
@@ -137,16 +141,3 @@ def test_closing_lets_a_call_under_way_finish_and_then_leaves_no_connection(redi
         redis.client.client_unpause()
         assert used(under_way.result()) == 2
         eventually(lambda: redis.client.info("clients")["connected_clients"] == 1)
-
-
-def test_a_distant_redis_is_seldom_watched_for(redis_server):
-    """Watching takes the processor, so it must stop where it does not pay."""
-    link, looks = Connection(RedisConnection(port=redis_server.port, protocol=2)), []
-    link.readable = looks.append
-    watched = 0
-    for _ in range(2000):
-        looks.clear()
-        assert not link.watch(time.monotonic() + 0.002)
-        watched += bool(looks)
-    link.close()
-    assert 0 < watched <= 32

@@ -58,12 +58,13 @@ def test_each_policy_fails_as_it_says_from_start_up_and_again_when_redis_freezes
             eventually(is_back, timeout=5)
             redis.freeze()
             assert_outage("second")
+            eventually(lambda: web.log.count("is failing") == 2)
             redis.thaw()
             eventually(is_back, timeout=5)
             assert (web.log.count("is failing"), web.log.count("is back.")) == (2, 2)
 
 
-def test_the_database_down_at_start_up_and_at_a_reload(redis):
+def test_the_database_down_at_start_up_with_an_empty_redis_and_at_a_reload(redis):
     def limit():
         response = get(web, "/plain/")
         assert response.status_code in (200, 429)
@@ -72,14 +73,15 @@ def test_the_database_down_at_start_up_and_at_a_reload(redis):
     with Postgres() as postgres, Site(redis=redis, postgres=postgres) as site:
         site.import_policies(POLICIES)
         postgres.stop()
+        redis.client.flushall()
         with site.gunicorn(workers=1) as web:
             assert statuses(web, "/plain/", 10) == {200: 10}
             postgres.start()
             eventually(lambda: limit() == "5")
 
             postgres.stop()
-            redis.client.set("rl:revision", "as-if-edited 0 0", px=1000)
-            eventually(lambda: not redis.client.exists("rl:revision"))
+            redis.client.set("rl:{config}:announcement", "as-if-edited")
+            time.sleep(2)
             assert statuses(web, "/plain/?client=new", 10) == {200: 5, 429: 5}
             postgres.start()
             site.import_policies(POLICIES.replace("5/hour", "6/hour"))

@@ -5,7 +5,7 @@ import pytest
 from django.core.management import CommandError, call_command
 from django.db import connection
 
-from ratelimit_app import limiter, process
+from ratelimit_app import errors, limiter
 from ratelimit_app.analytics.aggregation import aggregate
 from ratelimit_app.analytics.recorder import send_recorded
 from ratelimit_app.models import Policy
@@ -95,7 +95,7 @@ def test_a_database_shared_with_a_cache_is_found_under_another_name(redis, setti
 def test_an_untrusted_proxy_that_another_process_saw(client):
     client.get("/plain/", REMOTE_ADDR="10.0.0.1", HTTP_X_FORWARDED_FOR="203.0.113.7")
     send_recorded()
-    process.troubles.clear()
+    errors.recent_errors.clear()
     assert complaints() == {"proxies": "problem"}
 
 

@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 from redis.exceptions import NoPermissionError
 
-from ratelimit_app import limiter, process, testing
+from ratelimit_app import errors, limiter, testing
 from ratelimit_app.analytics.aggregation import aggregate
-from ratelimit_app.engine import runtime
 from ratelimit_app.models import QuotaCheckpoint
 from ratelimit_app.support.doctor.deployment import examine
+from tests import internals
 from tests.faults.calls import PATIENT, cache
 from tests.faults.replicated import Cluster
 
@@ -43,13 +43,13 @@ def use_everything(client, servers):
         findings = [finding[:2] for finding in examine()]
         assert findings.count(("ok", "store")) == len(servers)
         assert not {("warning", "store"), ("problem", "store")} & set(findings)
-        assert process.troubles == {}
+        assert errors.recent_errors == {}
         denied = {entry["object"] for server in servers for entry in server.client.acl_log()}
         assert not {name for name in denied if not name.startswith(("config", "client"))}
-        with pytest.raises(NoPermissionError):
-            runtime.engine().store.redis.get("session")
-        with pytest.raises(NoPermissionError):
-            runtime.engine().store.redis.flushall()
+        with internals.engine().store.primaries()[0].endpoint.client() as redis:
+            for forbidden in ("GET", "session"), ("FLUSHALL",):
+                with pytest.raises(NoPermissionError):
+                    redis.execute_command(*forbidden)
 
 
 def test_on_one_redis(client, redis, settings, configure):

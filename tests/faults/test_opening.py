@@ -16,7 +16,7 @@ LOCAL_MEMORY = {"BACKEND": "django.core.cache.backends.locmem.LocMemCache"}
 def counts(caller, where):
     with opened(where) as store:
         calls = caller.ask_together([call_for(store) for _ in range(200)])
-        assert store.redis.exists(daily().key)
+        assert store.execute("EXISTS", daily().key)
     return sorted(map(used, calls)) == list(range(1, 201))
 
 

@@ -36,6 +36,12 @@ OUTAGES = {
 }
 
 
+def connect(caller, store):
+    """A store's very first call is made in a thread."""
+    for _ in range(2):
+        caller.ask(call_for(store, operation=PEEK))
+
+
 def changes_of_state(caplog):
     return [word for text in caplog.messages for word in ("is failing", "is back.") if word in text]
 
@@ -48,10 +54,11 @@ def test_an_outage_under_load_is_noticed_logged_once_and_recovered_from(redis, c
         begin(redis)
         eventually(lambda: store.failing)
         skipped = caller.ask(call_for(store))
-        assert (answered(skipped), skipped.timeout) == (False, TIMEOUT)
+        assert not answered(skipped)
+        assert skipped.budget.left == TIMEOUT or outage in ("read-only", "out of memory")
         end(redis)
         eventually(flowing(calls), timeout=5)
-        assert not store.failing
+        eventually(lambda: not store.failing, timeout=5)
     assert max(seconds for _, seconds in calls) < TIMEOUT + SLACK
     assert changes_of_state(caplog) == ["is failing", "is back."]
 
@@ -72,34 +79,35 @@ def test_the_wait_is_taken_off_the_calls_timeout(redis, caller):
         relay.delay = 0.2
         call = caller.ask(call_for(store))
         assert answered(call)
-        assert 0.1 < store.timeout - call.timeout < 0.2 + SLACK
+        assert 0.1 < store.timeout - call.budget.left < 0.2 + SLACK
 
 
 def test_a_call_that_timed_out_is_not_repeated_and_its_reply_is_nobody_elses(redis, caller):
     with opened(redis.url) as store:
-        caller.ask(call_for(store))
+        connect(caller, store)
         redis.freeze()
         late = call_for(store, daily(cost=10))
-        late.timeout = 0.05
+        late.budget.left = 0.05
         assert not answered(caller.ask(late))
-        assert late.timeout <= 0
+        assert late.budget.left <= 0
         redis.thaw()
         assert used(caller.ask(call_for(store, daily("b", cost=3)))) == 3
-        eventually(lambda: used(caller.ask(call_for(store, operation=PEEK))) == 11)
+        eventually(lambda: used(caller.ask(call_for(store, operation=PEEK))) == 10)
 
 
 def test_a_call_whose_reply_was_lost_is_not_repeated(redis, caller):
     with Relay(redis.port) as relay, opened(relay.url) as store:
-        caller.ask(call_for(store))
+        connect(caller, store)
         relay.cut_next_reply = True
         assert not answered(caller.ask(call_for(store)))
-        assert used(caller.ask(call_for(store))) == 3
+        assert used(caller.ask(call_for(store))) == 2
 
 
 def test_a_stale_connection_and_lost_scripts_go_unnoticed(redis, caller, caplog):
     with opened(redis.url) as store:
+        connect(caller, store)
         assert used(caller.ask(call_for(store))) == 1
-        assert redis.client.client_kill_filter(_type="normal", skipme=True) == 1
+        assert redis.client.client_kill_filter(_type="normal", skipme=True)
         assert used(caller.ask(call_for(store))) == 2
         redis.client.script_flush()
         assert used(caller.ask(call_for(store))) == 3
@@ -113,7 +121,7 @@ def test_a_call_with_no_time_left_is_not_sent_and_is_no_failure(redis, caller, c
     with opened(redis.url) as store:
         for _ in range(10):
             call = call_for(store)
-            call.timeout = 0
+            call.budget.left = 0
             assert not answered(caller.ask(call))
         assert used(caller.ask(call_for(store))) == 1
     assert caplog.messages == []
@@ -133,7 +141,7 @@ def test_calls_that_fail_by_their_own_fault_do_not_switch_the_store_off(redis, c
 def test_a_name_look_up_that_hangs_holds_no_request(redis, caller, monkeypatch):
     resolver_is_back, resolve = threading.Event(), socket.getaddrinfo
     monkeypatch.setattr(socket, "getaddrinfo", lambda *given: resolver_is_back.wait(30) and resolve(*given))
-    with opened(redis.url, 0.05) as store:
+    with opened(redis.url.replace("127.0.0.1", "localhost"), 0.05) as store:
         started = time.monotonic()
         assert not answered(caller.ask(call_for(store)))
         assert time.monotonic() - started < 0.05 + SLACK

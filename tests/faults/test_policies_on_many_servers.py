@@ -2,13 +2,9 @@
 
 import pytest
 from django.http import HttpResponse
-from django.urls import resolve
 
-from ratelimit_app.engine import runtime
-from ratelimit_app.engine.pipeline import decide
-from ratelimit_app.engine.steps import run
 from ratelimit_app.overload import status
-from ratelimit_app.web.requests import close, match
+from tests import internals
 from tests.enforcement.scene import scene  # noqa: F401
 from tests.faults.calls import PATIENT
 from tests.faults.replicated import Cluster, Sentinels, is_up
@@ -38,10 +34,10 @@ def stage(servers, settings, configure, request):
 @pytest.fixture
 def begin(rf):
     def begin(who):
-        request = rf.get("/status/200/", REMOTE_ADDR=f"203.0.113.{who}")
-        request.resolver_match = resolve(request.path)
-        run(decide(state := match(request)))
-        assert all(line.store is state.engine.store for each in state.checks.values() for line in each.lines)
+        state = internals.begin_request(rf.get("/status/200/", REMOTE_ADDR=f"203.0.113.{who}"))
+        assert all(
+            each.store is state.engine.store for check in state.checks.values() for each in check.results
+        )
         return state
 
     return begin
@@ -50,7 +46,7 @@ def begin(rf):
 @pytest.fixture
 def ask(begin):
     def ask(who, answer=200):
-        close(state := begin(who), HttpResponse(status=answer))
+        internals.close(state := begin(who), HttpResponse(status=answer))
         return state.refusal.status if state.refusal else answer
 
     return ask
@@ -60,7 +56,7 @@ def test_a_request_refused_one_slot_holds_no_other(stage, begin, ask):
     stage.policy(f"{EACH}, limits: [{{concurrent: 1}}]", f"{ALL}, limits: [{{concurrent: 2}}]")
     first, _second = begin(1), begin(2)
     assert [ask(1), ask(3)] == [429, 429]
-    close(first, HttpResponse())
+    internals.close(first, HttpResponse())
     assert [ask(3), ask(1), ask(2)] == [200, 200, 429]
 
 
@@ -76,8 +72,8 @@ def test_a_queue_spaces_requests_and_charges_the_other_limit_once(stage, begin, 
 def test_a_breaker_opens_and_closes_and_its_refusals_cost_nothing(stage, ask):
     stage.policy(f"{EACH}, limits: [{{rate: 2/hour}}], breaker: {{min_requests: 4}}")
     assert [ask(who, 500) for who in range(5)] == [500] * 4 + [503]
-    runtime.engine().tidy()
-    assert eventually(lambda: [each.state for each in status.breakers(runtime.engine())]) == ["open"]
+    internals.catch_up()
+    assert eventually(lambda: [each.state for each in status.breakers(internals.engine())]) == ["open"]
     assert [ask(9) for _ in range(3)] == [503] * 3
     stage.advance(30)
     assert [ask(8), ask(9), ask(9), ask(9)] == [200, 200, 200, 429]
@@ -95,5 +91,5 @@ def test_a_leased_global_limit_is_exact_beside_limits_that_refuse(stage, ask):
     stage.policy(f"{ALL}, limits: [{{rate: 300/hour, lease: true}}]", f"{EACH}, limits: [{{rate: 5/hour}}]")
     assert [ask(who) for who in range(30) for _ in range(7)].count(200) == 150
     stage.advance(1)
-    runtime.engine().tidy()
+    internals.catch_up()
     assert [ask(who) for who in range(30, 70) for _ in range(5)].count(200) == 150

@@ -4,10 +4,10 @@ import pytest
 from redis import RedisError
 
 from ratelimit_app import limiter, testing
-from ratelimit_app.engine import runtime
 from ratelimit_app.models import QuotaCheckpoint
 from ratelimit_app.quotas import checkpoints as quotas
 from ratelimit_app.quotas.checkpoints import forget_quotas, keep_quotas
+from tests import internals
 from tests.faults.calls import NOON, PATIENT
 from tests.faults.replicated import Cluster
 
@@ -33,7 +33,7 @@ def clock(redis, settings, configure):
 
 
 def job():
-    keep_quotas(runtime.engine().store)
+    keep_quotas(internals.engine().store)
 
 
 def use(units, policy="month", key="ann"):
@@ -94,8 +94,8 @@ def test_forgotten_checkpoints_are_not_restored(redis, clock):
     use(100, "day")
     job()
     restart(redis)
-    forget_quotas(runtime.engine().store, [anns.decode()])
-    forget_quotas(runtime.engine().store, policy="day")
+    forget_quotas(internals.engine().store, [anns.decode()])
+    forget_quotas(internals.engine().store, policy="day")
     job()
     assert (usage(), usage("day"), usage(key="bob")) == (0, 0, 100)
 

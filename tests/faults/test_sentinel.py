@@ -1,5 +1,7 @@
 import contextlib
 
+from redis import Redis as Client
+
 from ratelimit_app.store.base import PEEK
 from tests.faults.calls import Tasks, Threads, answered, call_for, flowing, opened, traffic, used
 from tests.faults.replicated import Sentinels
@@ -15,8 +17,9 @@ def test_counting_goes_on_from_where_it_was_after_the_primary_dies():
         traffic(tasks.ask, lambda _: call_for(store)) as looped,
     ):
         eventually(flowing(threaded, 100))
-        store.redis.set("rl:note", "kept")
-        assert store.redis.wait(1, 1500) == 1
+        store.execute("SET", "rl:note", "kept")
+        with Client.from_url(servers.replica.url.replace("/0", "/2")) as replica:
+            eventually(lambda: replica.exists("rl:note"))
         before = len(threaded)
         servers.primary.kill()
         eventually(lambda: store.failing)
@@ -27,7 +30,7 @@ def test_counting_goes_on_from_where_it_was_after_the_primary_dies():
             lambda: answered(call := tasks.ask(call_for(store, operation=PEEK))) and used(call)
         )
         assert before // 2 < count <= len(threaded) + len(looped) + 8
-        assert store.redis.get("rl:note") == b"kept"
+        assert store.execute("GET", "rl:note") == b"kept"
 
 
 def test_a_planned_failover_is_followed_while_the_old_primary_still_takes_writes():

@@ -1,9 +1,9 @@
 import pytest
 from django.http import HttpResponse
 
-from ratelimit_app import clients, process
-from ratelimit_app.engine import runtime
+from ratelimit_app import clients, errors
 from ratelimit_app.gateway.path_variants import readings
+from tests import internals
 
 pytestmark = pytest.mark.urls("tests.gateway.urls")
 
@@ -127,11 +127,11 @@ def test_a_path_of_many_readings_is_charged_once_and_one_of_too_many_is_refused(
 
 
 @pytest.mark.django_db
-def test_another_service_s_clients_are_known_by_api_key_without_sql(ask, scene, django_assert_num_queries):
+def test_another_service_s_clients_are_known_by_api_key_without_sql(ask, scene, no_sql):
     scene.policy("paths: [/*], limits: [{rate: 1/min, tier: anonymous}, {rate: 9/min}]")
     key = {"X-API-Key": clients.create_api_key("Ann's")[1]}
     assert [remaining(ask("/x", **key)), remaining(ask("/x"))] == [8, 0]
-    with django_assert_num_queries(0):
+    with no_sql():
         assert remaining(ask("/x", address="203.0.113.8", **key)) == 7
 
 
@@ -166,7 +166,7 @@ def test_what_the_gateway_cannot_judge_is_left_to_the_middleware(ask, forward, s
 def test_a_policy_that_nothing_will_enforce_is_reported(ask, scene, fields):
     scene.policy(f"paths: [/x], {fields}")
     assert [ask("/x").status_code for _ in range(2)] == [204, 204]
-    assert "gateway:p" in process.troubles
+    assert "gateway:p" in errors.recent_errors
 
 
 def test_the_gateway_refuses_rather_than_holds(ask, scene):
@@ -201,8 +201,7 @@ def test_a_denied_view_that_answers_200_still_refuses(ask, scene, configure):
 @pytest.mark.parametrize("path", ["/plain/", "/api/open/", "/missing/"])
 def test_a_request_is_charged_and_recorded_once(ask, forward, scene, store, monkeypatch, path):
     scene.policy("paths: [/*], key: [ip], limits: [{rate: 5/min}]")
-    events = []
-    monkeypatch.setattr(runtime.engine(), "record", events.append)
+    events = internals.recorded_events()
     assert [remaining(forward(path, ask(path, DJANGO)[RECEIPT])) for _ in range(2)] == [4, 3]
     assert [list(event.checks) for event in events] == [["p"], ["p"]]
 

@@ -5,7 +5,7 @@ import requests
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ratelimit_app import process
+from ratelimit_app import errors
 from ratelimit_app.conf import Conf
 from ratelimit_app.identity.address import AddressReader
 from tests.identity.conftest import used
@@ -112,7 +112,7 @@ def test_an_untrusted_private_proxy_is_reported_once(enforce, client, caplog):
 def test_a_public_peer_with_the_header_is_not_reported(enforce, client):
     enforce("ip")
     client.get("/plain/", REMOTE_ADDR="8.8.8.8", HTTP_X_FORWARDED_FOR="9.9.9.9")
-    assert "proxy" not in process.troubles
+    assert "proxy" not in errors.recent_errors
 
 
 def test_a_forwarded_number_does_not_drain_the_user_with_that_key(configure, enforce, client, ann, signed_in):

@@ -8,8 +8,7 @@ from django.contrib.auth.models import Group
 from rest_framework.authtoken.models import Token
 from rest_framework_simplejwt.tokens import AccessToken
 
-from ratelimit_app import clients, limiter, process
-from ratelimit_app.engine import runtime
+from ratelimit_app import clients, errors, limiter
 from ratelimit_app.models import ApiKey
 from tests.identity.conftest import tier, used
 
@@ -37,7 +36,7 @@ def test_a_stateless_user_needs_no_row(enforce, client, claim):
     token = AccessToken()
     token["user_id"] = claim
     assert tier(client.get("/api/stateless/", headers=bearer(token))) == "free"
-    assert not process.troubles
+    assert not errors.recent_errors
 
 
 def test_a_stateless_user_can_be_given_a_tier(enforce, client):
@@ -174,19 +173,22 @@ def test_keys_sign_in_while_limiting_is_off(enforce, configure, client, ann):
     assert client.get("/api/key/", headers={"X-API-Key": made_up(1)}).status_code == 401
 
 
-def test_a_key_signs_in_before_this_process_has_heard_of_it(enforce, client, ann, monkeypatch):
+def test_a_key_signs_in_before_this_process_has_heard_of_it(
+    as_in_production, enforce, client, ann, monkeypatch
+):
     enforce()
-    runtime.engine()
-    monkeypatch.setattr(runtime.running().watcher, "_forget", lambda changed: None)
+    assert client.get("/api/key/", headers={"X-API-Key": made_up(1)}).status_code == 401
+    monkeypatch.setattr("ratelimit_app.sync.replica.Replica.edited", lambda replica: None)
     key = clients.create_api_key("CI", user=ann)[1]
     assert client.get("/api/key/", headers={"X-API-Key": key}).status_code == 200
 
 
-def test_made_up_keys_run_no_sql(enforce, client, django_assert_num_queries):
+def test_made_up_keys_run_no_sql(enforce, client, no_sql):
     enforce(limits=[{"rate": "1000/min"}])
     row, key = clients.create_api_key("CI")
-    client.get("/api/any-key/", headers={"X-API-Key": key})
-    with django_assert_num_queries(0):
+    for first in key, made_up(100):
+        client.get("/api/any-key/", headers={"X-API-Key": first})
+    with no_sql():
         assert client.get("/api/any-key/", headers={"X-API-Key": key}).status_code == 200
         for n in range(100):
             for guess in made_up(n), f"rl_{row.prefix}_{n:032}":

@@ -119,11 +119,10 @@ def test_its_invalid_keys_are_counted_by_address(served, get):
     ]
 
 
-def test_its_warm_and_made_up_keys_cost_no_query(served, get):
+def test_its_keys_and_made_up_ones_cost_the_request_no_query(served, get):
     key = served.keys["warm"]
-    assert get("/api/plain/", f"Api-Key {key}").headers["Queries"] != "0"
-    responses = [get("/api/plain/", f"Api-Key {each}") for each in (key, key + "x", "abcdefgh.made-up")]
-    assert [tier(each) for each in responses] == ["free", "anonymous", "anonymous"]
+    responses = [get("/api/plain/", f"Api-Key {each}") for each in (key, key, key + "x", "abcdefgh.made-up")]
+    assert [tier(each) for each in responses] == ["free", "free", "anonymous", "anonymous"]
     assert {each.headers["Queries"] for each in responses} == {"0"}
 
 

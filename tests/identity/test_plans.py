@@ -5,7 +5,7 @@ from django.contrib.auth.models import AnonymousUser, Group
 from django.core.exceptions import ValidationError
 from django.db import connection
 
-from ratelimit_app import clients, limiter, process
+from ratelimit_app import clients, errors, limiter
 from ratelimit_app.models import AccessRule, ApiKey, Override, Policy, Tier, TierAssignment
 from tests.identity.conftest import START, limit, tier, used
 
@@ -40,7 +40,7 @@ def test_each_source_of_a_tier_yields_to_the_one_before(configure, enforce, clie
     assert current() == "free"
     assert current(tier="pro") == "pro"
     assert current(tier="platinum") == "free"
-    assert "tier" in process.troubles
+    assert "tier" in errors.recent_errors
 
 
 def test_the_organization_comes_from_the_resolver(configure, enforce, signed_in, ann, bob):
@@ -202,4 +202,4 @@ def test_a_fault_in_our_tables_fails_no_request(enforce, signed_in, ann):
     with connection.cursor() as cursor:
         cursor.execute(f"DROP TABLE {TierAssignment._meta.db_table}")
     assert tier(signed_in(ann)) == "free"
-    assert "database" in process.troubles
+    assert "database" in errors.recent_errors

@@ -2,7 +2,7 @@ import pytest
 from mmdb_writer import MMDBWriter
 from netaddr import IPSet
 
-from ratelimit_app import limiter, process
+from ratelimit_app import errors, limiter
 from tests.identity.conftest import limit, used
 
 REGIONS = [{"name": "eu", "countries": ["DE", "FR"]}]
@@ -35,7 +35,7 @@ def test_a_region_from_the_database_has_its_own_limits(configure, enforce, clien
     enforce("ip", limits=LIMITS, regions=REGIONS)
     assert [limit_for(client, address) for address in ("81.1.1.1", "2a01::1", "::ffff:82.1.1.1")] == [5] * 3
     assert [limit_for(client, address) for address in ("83.1.1.1", "84.1.1.1", "8.8.8.8", "")] == [9] * 4
-    assert not process.troubles
+    assert not errors.recent_errors
 
 
 def test_the_header_counts_only_from_a_trusted_proxy(configure, enforce, client, countries):
@@ -64,4 +64,4 @@ def test_a_damaged_database_is_reported_and_fails_no_request(configure, enforce,
     configure(GEOIP_DATABASE=tmp_path / "bad.mmdb")
     enforce("ip", limits=LIMITS, regions=REGIONS)
     assert limit_for(client, "81.1.1.1") == 9
-    assert "geoip" in process.troubles
+    assert "geoip" in errors.recent_errors

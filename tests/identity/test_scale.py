@@ -1,13 +1,11 @@
+import hashlib
 import ipaddress
 
 import requests
 from django.db import connection
 
 from ratelimit_app import clients
-from ratelimit_app.engine import runtime
-from ratelimit_app.identity import cache as directory
 from ratelimit_app.identity.networks import Networks
-from ratelimit_app.identity.profiles import Profile
 from ratelimit_app.models import AccessRule, ApiKey, Override, TierAssignment
 from tests.identity.conftest import document, limit, tier
 from tests.servers import Site
@@ -15,8 +13,12 @@ from tests.servers import Site
 MANY = 100_000
 
 
+def prefix(n):
+    return hashlib.sha256(str(n).encode()).hexdigest()[:12]
+
+
 def key_number(n):
-    return f"rl_{n:012}_{'k' * 32}"
+    return f"rl_{prefix(n)}_{'k' * 32}"
 
 
 def insert(model, rows, **fixed):
@@ -29,15 +31,19 @@ def insert(model, rows, **fixed):
         cursor.executemany(sql, [(*row.values(), *fixed.values()) for row in rows])
 
 
-def test_with_100_000_of_each_row_only_a_changed_client_costs_sql(enforce, client, django_assert_num_queries):
+def test_with_100_000_of_each_row_only_a_changed_client_costs_sql(enforce, client, reads):
     keys = [
-        {"prefix": f"{n:012}", "digest": ApiKey.digest_of(key_number(n)), "owner": f"user:{n}"}
+        {"prefix": prefix(n), "digest": ApiKey.digest_of(key_number(n)), "owner": f"user:{n}"}
         for n in range(MANY)
     ]
     insert(ApiKey, keys, name="key", organization="", tier="", revoked=False)
     insert(TierAssignment, [{"subject": f"user:{n}"} for n in range(MANY)], tier="pro")
     insert(
-        Override, [{"subject": f"key:{n:012}"} for n in range(MANY)], policy="api", rate="9/day", reason=""
+        Override,
+        [{"subject": f"key:{prefix(n)}"} for n in range(MANY)],
+        policy="api",
+        rate="9/day",
+        reason="",
     )
     enforce()
 
@@ -46,40 +52,42 @@ def test_with_100_000_of_each_row_only_a_changed_client_costs_sql(enforce, clien
 
     sample = range(0, MANY, MANY // 20)
     assert {limit(get(n)) for n in sample} == {9}
-    with django_assert_num_queries(0):
-        assert {limit(get(n)) for n in sample} == {9}
-        assert {tier(get(MANY + n)) for n in range(300)} == {"anonymous"}
+    reads.clear()
+    assert {limit(get(n)) for n in sample} == {9}
+    assert {tier(get(MANY + n)) for n in range(300)} == {"anonymous"}
+    assert all(name.startswith("keys:") for name in reads)
+    assert len(reads) == len(set(reads)) < 256
 
     clients.set_override("api", "7/day", api_key=key_number(0))
     assert limit(get(0)) == 7
-    with django_assert_num_queries(0):
-        assert {limit(get(n)) for n in sample[1:]} == {9}
+    reads.clear()
+    assert {limit(get(n)) for n in sample[1:]} == {9}
+    assert reads == []
 
 
-def test_a_process_remembers_a_bounded_number_of_clients(enforce, client, monkeypatch):
-    monkeypatch.setattr(directory, "_CAPACITY", 5)
+def test_a_process_remembers_a_bounded_number_of_clients(enforce, client, monkeypatch, reads):
+    monkeypatch.setattr("ratelimit_app.sync.replica._CAPACITY", 5)
     enforce()
     keys = [clients.create_api_key("CI", tier="pro")[1] for _ in range(12)]
     assert {tier(client.get("/plain/", headers={"X-API-Key": key})) for key in keys * 2} == {"pro"}
-    assert len(runtime.engine().directory._profiles) == 5
+    assert sum(name.startswith("key:") for name in reads) == 24
 
 
-def test_10_000_networks_are_enforced_without_sql(enforce, client, django_assert_num_queries):
+def test_10_000_networks_are_enforced_without_sql(enforce, client, reads):
     blocked = [ipaddress.ip_network((0x0B000000 + (n << 9), 24 + n % 8)) for n in range(10_000)]
     insert(AccessRule, [{"subject": f"net:{network}"} for network in blocked], action="block", reason="")
     enforce()
     client.get("/plain/")
-    with django_assert_num_queries(0):
-        for network in blocked[::499]:
-            assert client.get("/plain/", REMOTE_ADDR=str(network[-1])).status_code == 403
-            assert client.get("/plain/", REMOTE_ADDR=str(network[-1] + 1)).status_code == 200
+    reads.clear()
+    for network in blocked[::499]:
+        assert client.get("/plain/", REMOTE_ADDR=str(network[-1])).status_code == 403
+        assert client.get("/plain/", REMOTE_ADDR=str(network[-1] + 1)).status_code == 200
+    assert reads == []
 
 
 def test_a_look_up_agrees_with_trying_every_network():
     sizes = [ipaddress.ip_network(("10.1.2.3", size), strict=False) for size in (0, 8, 15, 24, 31, 32)]
-    networks = Networks()
-    for network in sizes:
-        networks.set(f"net:{network}", Profile(tier=str(network)))
+    networks = Networks({f"net:{network}": {"tier": (str(network), 0)} for network in sizes})
     for ip in {
         edge for network in sizes[1:] for edge in (network[0] - 1, network[0], network[-1], network[-1] + 1)
     }:

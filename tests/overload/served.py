@@ -4,12 +4,11 @@ from django.http import HttpResponse
 from django.urls import path
 
 from ratelimit_app import limiter
-from ratelimit_app.engine import runtime
 from ratelimit_app.policies import counters
 from tests.project import urls, views
 
 # So that a test can outlast a slot.
-counters.SLOT_LIFETIME = runtime.SLOT_LIFETIME = 3000
+counters.SLOT_LIFETIME = 3000
 
 
 def hit(request):

@@ -6,8 +6,8 @@ from django.contrib.auth.models import Permission
 from django.core.management import call_command
 from django.test import Client
 
-from ratelimit_app.engine import runtime
 from ratelimit_app.overload import status
+from tests import internals
 from tests.servers import Redis
 
 PAGE = "/admin/ratelimit_app/overload/"
@@ -74,7 +74,7 @@ def test_each_action_needs_its_permission(db, client, django_user_model, permiss
 @pytest.mark.parametrize("wrong", [{"percent": 101}, {"percent": "high"}, {"minutes": 0}, {"minutes": 10**9}])
 def test_a_bad_level_is_explained_and_not_set(admin_client, wrong):
     assert "errorlist" in admin_client.post(PAGE, SET | wrong).text
-    assert status.load(runtime.engine()).cause == ""
+    assert status.load(internals.engine()).cause == ""
 
 
 def test_no_policy_locks_an_operator_out_of_the_page(enforce, admin_client):

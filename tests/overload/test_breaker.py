@@ -1,12 +1,8 @@
 import pytest
 from django.http import HttpResponse
-from django.urls import resolve
 
-from ratelimit_app.engine import runtime
-from ratelimit_app.engine.pipeline import decide
-from ratelimit_app.engine.steps import run
 from ratelimit_app.overload import status
-from ratelimit_app.web.requests import close, match
+from tests import internals
 
 ENDPOINT = "status/<int:code>/"
 
@@ -27,9 +23,8 @@ def begin(rf):
 
     def begin(who):
         request = rf.get("/status/200/", REMOTE_ADDR=f"203.0.113.{who}")
-        request.resolver_match = resolve(request.path)
-        run(decide(state := match(request)))
-        return None if state.refusal else lambda code: close(state, HttpResponse(status=code))
+        state = internals.begin_request(request)
+        return None if state.refusal else lambda code: internals.close(state, HttpResponse(status=code))
 
     return begin
 
@@ -39,7 +34,7 @@ def trip(ask):
 
 
 def states():
-    return [(each.endpoint, each.state) for each in status.breakers(runtime.engine())]
+    return [(each.endpoint, each.state) for each in status.breakers(internals.engine())]
 
 
 def test_failures_open_it_for_that_endpoint_only(guard, ask, client, clock):
@@ -176,4 +171,4 @@ def test_in_shadow_mode_it_opens_but_refuses_nothing(guard, ask):
     guard(more="mode: shadow")
     trip(ask)
     assert ask(200, 99).status_code == 200
-    assert [(each.state, each.shadow) for each in status.breakers(runtime.engine())] == [("open", True)]
+    assert [(each.state, each.shadow) for each in status.breakers(internals.engine())] == [("open", True)]

@@ -5,23 +5,21 @@ from datetime import timedelta
 import psutil
 import pytest
 
-from ratelimit_app import process
-from ratelimit_app.engine import runtime
 from ratelimit_app.overload import cpu, status
+from tests import internals
 
 TIERS = "[{name: free, default: true}, {name: pro, priority: 10}]"
 POLICY = "paths: [/*], adaptive: {floor: 0.2, tiers: [free, anonymous]}"
 
 
 @pytest.fixture
-def adapt(enforce, configure, clock, monkeypatch):
+def adapt(enforce, configure, clock, no_background_jobs):
     """Start an adaptive policy, and give a function that lets seconds pass. Only that function samples."""
-    monkeypatch.setattr(process, "repeat", lambda *job: None)
 
     def start(*signals, limits="[{rate: 1000/s}]", **keys):
         configure(LOAD_SIGNALS=signals, TIER_RESOLVER=lambda request: request.GET.get("tier"), **keys)
         enforce(f"{POLICY}, limits: {limits}", TIERS)
-        load = runtime.engine().load
+        load = internals.engine().load
 
         def after(seconds, meanwhile=lambda: None):
             for _ in range(int(seconds * 2)):
@@ -91,16 +89,16 @@ def test_a_failing_signal_is_logged_and_the_others_still_count(adapt, caplog):
 
     assert adapt(lambda: 1 / 0, database)(2) == 0.5
     assert "ZeroDivisionError" in caplog.text
-    assert status.load(runtime.engine()).cause.endswith(".database")
+    assert status.load(internals.engine()).cause.endswith(".database")
 
 
 @pytest.mark.parametrize("level", [0, 0.75])
 def test_the_operators_level_replaces_the_measured_one_until_it_expires(adapt, level):
     after = adapt(lambda: 0.5)
-    status.set_level(runtime.engine(), level, timedelta(seconds=10), "ann")
-    shown = status.load(runtime.engine())
+    status.set_level(internals.engine(), level, timedelta(seconds=10), "ann")
+    shown = status.load(internals.engine())
     assert (after(9), shown.level, shown.cause, shown.set_by) == (level, level, "manual", "ann")
-    assert after(1) == status.load(runtime.engine()).level == 0.5
+    assert after(1) == status.load(internals.engine()).level == 0.5
 
 
 class TestQueueTime:
@@ -129,7 +127,7 @@ class TestQueueTime:
     )
     def test_a_standing_queue_is_load(self, after, send, written):
         assert after(2, lambda: [send(who, 0.15, written) for who in (1, 2)]) == 0.5
-        assert status.load(runtime.engine()).cause == "queue"
+        assert status.load(internals.engine()).cause == "queue"
 
     def test_one_client_alone_is_not_believed(self, after, send):
         assert after(2, lambda: [send(1, 5), send(1, 5)]) == 0

@@ -13,9 +13,9 @@ import psutil
 import pytest
 import requests
 
-from ratelimit_app.engine import runtime
 from ratelimit_app.overload import status
 from scripts.processes import eventually
+from tests import internals
 from tests.servers import Redis, Site
 
 POLICIES = """
@@ -191,7 +191,7 @@ def test_the_level_set_by_hand_reaches_every_process(gunicorn, uvicorn, redis, s
         ]
         return {answer.headers["X-RateLimit-Limit"] for answer in answers}
 
-    engine = runtime.running().engine
+    engine = internals.engine()
     assert limits() == {"100000"}
     status.set_level(engine, 1, timedelta(minutes=1))
     eventually(lambda: limits() == {"50000"})

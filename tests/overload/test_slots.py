@@ -5,10 +5,10 @@ import pickle
 import pytest
 
 from ratelimit_app import limiter
-from ratelimit_app.engine import runtime
 from ratelimit_app.engine.steps import Sleep
 from ratelimit_app.limiter import operations
 from scripts.processes import eventually
+from tests import internals
 
 
 @pytest.fixture
@@ -63,13 +63,12 @@ def test_a_dropped_stream_frees_its_slot(slots, client, db):
     eventually(is_free, timeout=10)
 
 
-def test_a_slot_lasts_30_seconds_after_its_last_renewal(slots, clock):
+def test_a_slot_lasts_30_seconds_after_its_last_renewal(no_background_jobs, slots, clock):
     slots()
     with limiter.slot("api"):
         clock.advance(20)
-        runtime.engine().renew_slots()
-        runtime.engine().tidy()
-        eventually(lambda: not runtime.engine().unsent)
+        internals.engine().slots.renew()
+        internals.catch_up()
         clock.advance(29)
         assert not is_free()
         clock.advance(1)
@@ -162,5 +161,5 @@ def test_a_cancelled_task_leaves_neither_a_slot_nor_a_place_in_the_queue(slots, 
         await asyncio.wait(tasks)
 
     asyncio.run(cancel_two())
-    runtime.engine().tidy()
+    internals.catch_up()
     assert limiter.hit("api").allowed

@@ -4,9 +4,10 @@ import pytest
 from django.core.handlers.wsgi import WSGIHandler
 
 from ratelimit_app import limiter, testing
-from ratelimit_app.engine import runtime
+from ratelimit_app.core.budget import Budget
 from ratelimit_app.overload import sleepers
 from ratelimit_app.store.base import ADMITTED, HIT, Call
+from tests import internals
 
 QUEUE = "paths: [/*], key: [global], limits: [{rate: 1/s, algorithm: leaky_bucket, burst: 20}]"
 
@@ -60,15 +61,16 @@ def test_a_seat_is_given_up_after_the_sleep(enforce, clock, configure, client):
 )
 def test_one_process_gets_so_many_seats_and_lost_ones_lapse(store, monkeypatch, processes, threads, expected):
     monkeypatch.setattr(sleepers, "_server", lambda request: sleepers.Server(processes, threads))
-    engine = runtime.running().engine
+    engine = internals.engine()
 
     def seated(now):
         calls = [
-            Call(engine.store, HIT, sleepers.seats(engine.conf, engine.store, None), 5, now) for _ in range(9)
+            Call(engine.store, HIT, sleepers.seats(engine.conf, engine.store, None), Budget(5), now)
+            for _ in range(9)
         ]
         for call in calls:
             call.run()
-        return sum(call.verdict == ADMITTED for call in calls)
+        return sum(call.reply.verdict == ADMITTED for call in calls)
 
     assert [seated(now) for now in (1000, 6000, 8000)] == [expected[store], 0, expected[store]]
 
@@ -77,7 +79,7 @@ def test_a_script_needs_no_seat(enforce, clock, configure):
     configure(MAX_SLEEPERS=0)
     enforce(QUEUE)
     assert [limiter.hit("api").waited for _ in range(3)] == [0, 1, 2]
-    assert sleepers.seats(runtime.engine().conf, runtime.engine().store, None) == []
+    assert sleepers.seats(internals.engine().conf, internals.engine().store, None) == []
 
 
 @pytest.mark.django_db

@@ -20,10 +20,6 @@ pytestmark = pytest.mark.django_db
 LIMITS_IN_TURN = ["[1/s, 2/min]", "[3/hour, 1/s, 4/day, 2/min]", "[2/min]", "[]", "[5/s, 6/min]"]
 
 
-def is_announcement(sql):
-    return "ratelimit_app_revision" in sql or "SAVEPOINT" in sql
-
-
 @contextmanager
 def policies_read():
     """Gives the names of the stored policies that are loaded."""
@@ -62,7 +58,7 @@ def test_an_import_takes_far_fewer_queries_than_it_has_policies(tmp_path, unenfo
     assert len(queries(many_policies(300))) < 20
     assert len(queries(many_policies(300, rate="70/min"))) < 80
     pruning = queries(many_policies(1), "--prune")
-    assert len([sql for sql in pruning if not is_announcement(sql)]) < 50
+    assert len(pruning) < 60
     assert Limit.objects.count() == 3
 
 

@@ -2,7 +2,7 @@ import pytest
 from django.core.management import CommandError
 
 from ratelimit_app import clients
-from ratelimit_app.engine import runtime
+from tests import internals
 from tests.enforcement.scene import statuses
 from tests.support.conftest import TESTER, command, operator
 
@@ -88,7 +88,7 @@ def test_an_open_breaker_is_reported(scene, client):
     scene.policy("paths: ['/*'], breaker: {min_requests: 2}")
     answers = [client.get("/status/500/", REMOTE_ADDR=f"10.0.0.{host}").status_code for host in range(3)]
     assert answers == [500, 500, 503]
-    runtime.engine().tidy()
+    internals.catch_up()
     assert "breaker of p is open" in command("explain", "GET", "/status/200/")
 
 

@@ -7,10 +7,10 @@ from django.test import Client
 from django.utils import timezone
 from rest_framework.authtoken.models import Token
 
-from ratelimit_app import clients, limiter, process
+from ratelimit_app import clients, errors, limiter
 from ratelimit_app.analytics.privacy import stored_names
-from ratelimit_app.engine import runtime
 from ratelimit_app.models import AccessRule, Override, ThrottleLog
+from tests import internals
 from tests.enforcement.scene import statuses
 from tests.servers import Redis
 from tests.support.conftest import LOOKUP, operator, readings, signed_in
@@ -45,8 +45,7 @@ def test_shows_live_usage_and_resets_it(store, configure, scene, admin_client, a
 def test_looking_writes_nothing_records_nothing_and_scans_nothing(redis_store, scene, admin_client, as_alice):
     scene.policy(BANNING)
     statuses(as_alice, "/plain/", 1)
-    events = []
-    runtime.engine().record = events.append
+    events = internals.recorded_events()
     redis = redis_store.client
     before = {key: redis.dump(key) for key in redis.keys("*}:p:*")}
     redis.config_resetstat()
@@ -136,7 +135,7 @@ def test_a_resolver_that_needs_a_real_request_is_a_caveat_not_a_fault(configure,
     page = look(admin_client, "alice")
     assert "What from_session would answer is unknown" in page.text
     assert page.context["found"].client.tier == "pro"
-    assert not process.troubles
+    assert not errors.recent_errors
 
 
 def test_an_organization_has_its_own_tier(scene, admin_client):

@@ -4,9 +4,9 @@ from django.core.management import CommandError
 from django.test import Client
 
 from ratelimit_app import clients, limiter
-from ratelimit_app.engine import runtime
 from ratelimit_app.models import QuotaCheckpoint
 from ratelimit_app.quotas.checkpoints import keep_quotas
+from tests import internals
 from tests.enforcement.scene import statuses
 from tests.faults.replicated import Cluster
 from tests.servers import Redis, Site, eventually
@@ -41,7 +41,7 @@ def answers(visitors):
 def test_resets_what_is_named_and_no_more(redis_store, scene, arguments, expected):
     scene.policy(ONE, OTHER)
     visitors = used_up("10.0.0.1", "10.0.0.2")
-    redis_store.client.set(bystander := f"{runtime.engine().store.prefix}{{ip:10.0.0.1}}:p:slots", 1)
+    redis_store.client.set(bystander := f"{internals.engine().store.prefix}{{ip:10.0.0.1}}:p:slots", 1)
     redis_store.client.config_resetstat()
     command("reset", *arguments)
     assert ("cmdstat_scan" in redis_store.client.info("commandstats")) == ("--ip" not in arguments)
@@ -88,11 +88,11 @@ def test_counters_of_other_tiers_and_past_overrides_go_too(redis_store, scene, a
 def test_a_quota_is_not_restored_after_a_reset(redis_store, scene, as_alice, arguments):
     scene.policy("paths: [/plain/], limits: [1/month]")
     as_alice.get("/plain/")
-    keep_quotas(runtime.engine().store)
+    keep_quotas(internals.engine().store)
     assert QuotaCheckpoint.objects.exists()
     command("reset", *arguments)
     redis_store.client.flushall()
-    keep_quotas(runtime.engine().store)
+    keep_quotas(internals.engine().store)
     assert as_alice.get("/plain/").status_code == 200
 
 

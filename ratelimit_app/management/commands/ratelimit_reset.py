@@ -51,7 +51,7 @@ class Command(ClientCommand):
             for deleted in reset_everyone(engine, policy):
                 total += deleted
                 progress.update(deleted)
-        count = f" Counters deleted: {total:,}." if engine.store.redis else ""
+        count = f" Counters deleted: {total:,}." if engine.store.shared else ""
         return f"Reset the usage and bans of every client in {policy or 'every policy'}.{count}"
 
     def one(self, engine: Engine, query: ClientQuery, name: str | None) -> str:

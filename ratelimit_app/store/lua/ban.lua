@@ -5,7 +5,9 @@ local retry = max(0, -(tonumber(call('LINDEX', key, -1)) or 0) - now)
 
 -- Records a refusal, and gives the length of the ban that it starts, or 0.
 return retry, 0, 0, now + retry, function()
-  local strikes = call('RPUSH', key, format('%.0f', now))
+  local strikes = redis.pcall('RPUSH', key, format('%.0f', now))
+  -- A Redis that is full or read-only cannot record it, but the refusal stands.
+  if type(strikes) ~= 'number' then return 0 end
   local first = strikes >= amount and tonumber(call('LINDEX', key, -amount))
   local banned = first and first >= 0 and first + period > now
   if banned then call('RPUSH', key, format('%.0f', -now - span)) end

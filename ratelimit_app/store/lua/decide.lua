@@ -1,12 +1,12 @@
--- Checks every line, then charges all or none. Redis keeps the writes of a script that fails, so all reading
+-- Checks every counter, then charges all or none. Redis keeps the writes of a script that fails, so all reading
 -- comes first.
 --
--- KEYS     one for each line
+-- KEYS     one for each counter
 -- ARGV     operation, now (empty for Redis's clock), the longest wait allowed, the time waited so far,
---          then spec, cost and extra for each line
+--          then spec, cost and extra for each counter
 -- spec     "algorithm amount period burst span mode charging policy"
 --          mode: e enforce, s shadow. charging: n now, l now with a lease of up to `extra` more, a afterwards
--- Result   verdict, now, wait, then retry, remaining, reset, taken and mark for each line
+-- Result   verdict, now, wait, then retry, remaining, reset, taken and mark for each counter
 --
 -- hit      charge if the request can go ahead at once        peek     charge nothing
 -- hold     charge even if it must wait for its turn          reset    forget the counter
@@ -20,7 +20,7 @@ local REFUSED, ADMITTED, MUST_WAIT = 0, 1, 2
 local LEASE_SHARE = 16
 
 local reply = {ADMITTED, now, 0, 0, 0, 0, 0, 0}
-local lines, objecting, exceeded = {}, {}, {}
+local counters, objecting, exceeded = {}, {}, {}
 local refused, longest_wait, ask_again_in = false, 0, nil
 
 for index = 1, #KEYS do
@@ -46,7 +46,7 @@ for index = 1, #KEYS do
 
   local at = 5 * index - 1
   reply[at], reply[at + 1], reply[at + 2], reply[at + 3], reply[at + 4] = retry, max(0, remaining), reset, taken, mark
-  lines[index] = {algorithm, policy, charging, cost, extra, change}
+  counters[index] = {algorithm, policy, charging, cost, extra, change}
 end
 
 if refused then
@@ -59,13 +59,13 @@ else
 end
 if operation ~= 'hit' and operation ~= 'hold' then return reply end
 
-for index = 1, #lines do
-  local algorithm, policy, charging, units, extra, change = unpack(lines[index])
+for index = 1, #counters do
+  local algorithm, policy, charging, units, extra, change = unpack(counters[index])
   local at = 5 * index - 1
   if algorithm == 'ban' then
     if exceeded[policy] and reply[at] == 0 then
       local ban = change()
-      reply[at], reply[at + 2], reply[at + 4] = ban, now + ban, ban
+      reply[at], reply[at + 2], reply[at + 3] = ban, now + ban, min(ban, 1)
     end
   elseif not refused and not objecting[policy] and charging ~= 'a' and units > 0 then
     if charging == 'l' then units = units + min(tonumber(extra), floor((reply[at + 1] - units) / LEASE_SHARE)) end

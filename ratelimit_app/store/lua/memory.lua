@@ -5,12 +5,13 @@
 
 local source, capacity = ...
 
-local ENTRY = 1 / 16 -- the weight of one entry of a list, set or hash; a key weighs 1
+-- Weights follow the bytes used: 1 for a string, and more for a list, set or hash and each of its entries.
+local COLLECTION, ENTRY = 3, 1 / 8
 local young, old, weight = {}, {}, 0
 local seconds, microseconds
 
 local function size(value)
-  return type(value) == 'table' and value.size * ENTRY + 1 or 1
+  return type(value) == 'table' and value.size * ENTRY + COLLECTION or 1
 end
 
 local function find(key)
@@ -26,7 +27,7 @@ local function collection(key)
   local value = find(key)
   if not value then
     value = {size = 0, first = 1, items = {}}
-    young[key], weight = value, weight + 1
+    young[key], weight = value, weight + COLLECTION
   end
   return value
 end
@@ -130,7 +131,8 @@ function commands.HSET(key, ...)
   for index = 1, #given, 2 do set_member(hash, given[index], given[index + 1]) end
 end
 
-redis = {call = function(name, ...) return commands[name](...) end}
+local function call(name, ...) return commands[name](...) end
+redis = {call = call, pcall = call}
 local script = assert(loadstring(source, 'script'))
 
 -- Takes the time, then what EVAL takes after the script.

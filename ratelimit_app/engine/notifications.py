@@ -5,15 +5,21 @@ from ratelimit_app.engine.state import RequestState
 from ratelimit_app.signals import client_banned, request_refused
 
 
+def has_receivers() -> bool:
+    return bool(request_refused.receivers or client_banned.receivers)
+
+
 def send_signals(state: RequestState) -> None:
     request, client = state.client.request, state.client.name
-    refusing = {name: charge for name, charge in state.checks.items() if charge.retry and not charge.shadow}
+    refusing = {
+        name: check for name, check in state.checks.items() if check.retry and not check.effective.shadow
+    }
     request_refused.send_robust(
         None, request=request, decision=state.refusal, client=client, policies=tuple(refusing)
     )
-    for name, charge in refusing.items():
-        for line in charge.lines:
-            if line.counter.kind is BAN and line.retry and getattr(line, "mark", 0):
+    for name, check in refusing.items():
+        for ban in check.results_of(BAN):
+            if ban.taken:
                 client_banned.send_robust(
-                    None, request=request, policy=name, client=client, duration=line.mark / 1000
+                    None, request=request, policy=name, client=client, duration=ban.retry / 1000
                 )

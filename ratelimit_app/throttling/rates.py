@@ -1,4 +1,4 @@
-"""A drop-in throttle's scope and rate, as a rule for the pipeline."""
+"""A drop-in throttle's scope and rate, as a policy for the pipeline."""
 
 import hashlib
 import math
@@ -38,7 +38,7 @@ def amount_and_seconds(text: str) -> tuple[int | None, int | None]:
 
 
 @lru_cache(maxsize=4096)
-def rule_of(throttle: type, scope: Any, amount: float, seconds: float) -> EffectivePolicy:
+def policy_of(throttle: type, scope: Any, amount: float, seconds: float) -> EffectivePolicy:
     rate = Rate(math.ceil(min(max(amount, 0), LARGEST_AMOUNT)), max(1, round(seconds * SECOND)))
     limit = Limit(rate, Algorithm.SLIDING_LOG if rate.amount <= LONGEST_LOG else Algorithm.SLIDING_WINDOW)
     return build_effective(Policy(_name(throttle, scope), limits=(limit,)), (limit,))
@@ -63,6 +63,6 @@ def _name(throttle: type, scope: Any) -> str:
     return PREFIX + plain
 
 
-def renamed(rule: EffectivePolicy, name: str) -> EffectivePolicy:
-    """The same counters under another name, since a request holds one charge for each name."""
-    return replace(rule, policy=replace(rule.policy, name=name))
+def renamed(effective: EffectivePolicy, name: str) -> EffectivePolicy:
+    """The same counters under another name, since a request holds one check for each name."""
+    return replace(effective, policy=replace(effective.policy, name=name))

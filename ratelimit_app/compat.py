@@ -1,0 +1,226 @@
+"""Every use of another package's private names, and every method of theirs that is wrapped.
+
+Each says why there is no public way, and tests/test_compat.py notices when a release changes it.
+"""
+
+import asyncio
+import shutil
+import signal
+import sys
+import tempfile
+import traceback
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import wraps
+from types import FrameType
+from typing import Any
+
+from django.conf import settings
+from django.db import connections, router
+from django.http import HttpRequest
+from django.http.response import HttpResponseBase
+from django.utils.functional import LazyObject, empty
+
+_WRAPPED = "_ratelimit_wrapped"
+
+# Requests and responses
+
+
+def django_request(request: Any) -> Any:
+    """The request inside DRF's, which has no public name. Anything else is returned as it is."""
+    return getattr(request, "_request", request)
+
+
+def around_drf_initial(wrapper: Callable[..., None]) -> None:
+    """Have `wrapper(initial, view, request, *args, **kwargs)` called in place of `APIView.initial`.
+
+    DRF has no hook between authentication and the handler, and authenticating twice would double its queries
+    and use up one-time credentials.
+    """
+    from rest_framework.views import APIView  # it imports our throttles as it loads
+
+    _wrap(APIView, "initial", wrapper)
+
+
+def closers_of(response: HttpResponseBase) -> list[Callable[[], object]]:
+    """What is called when a response is closed. `request_finished` does not say which response that was."""
+    return response._resource_closers  # type: ignore[attr-defined, no-any-return]
+
+
+def keep_out_of_request_log(response: HttpResponseBase) -> None:
+    """Django would log each refusal of a flood, and a logging filter would still pay for each record."""
+    response._has_been_logged = True  # type: ignore[attr-defined]
+
+
+def is_bound_for_cache(request: HttpRequest) -> bool:
+    """Whether Django's cache middleware will store the response. It adds `max-age` only after our headers."""
+    return getattr(request, "_cache_update_cache", False)
+
+
+def is_ninja_operation(view: Any) -> bool:
+    """Whether django-ninja has registered a function already, and so would never call a wrapper around it."""
+    return hasattr(view, "_ninja_operation")
+
+
+def unloaded_by(user: Any) -> str | None:
+    """The module that will load a lazy user, else None. Any public look at the user would load it."""
+    if issubclass(type(user), LazyObject) and user._wrapped is empty:
+        return getattr(vars(user).get("_setupfunc"), "__module__", None) or ""
+    return None
+
+
+# Reading a body before its view does. Neither Django nor DRF offers a way to put it back.
+
+_DJANGO_PARSING = "_load_post_and_files", ("_post", "_files")
+_DRF_PARSING = "_load_data_and_files", ("_data", "_files", "_full_data")
+
+
+def keep_upload(request: Any) -> Callable[[], None]:
+    """Return a function that makes an unread body readable again, after it has been parsed."""
+    if request._read_started:
+        return lambda: None
+    if not request._stream.seekable():
+        file = tempfile.TemporaryFile(dir=settings.FILE_UPLOAD_TEMP_DIR)  # noqa: SIM115
+        weakref.finalize(request, file.close)
+        shutil.copyfileobj(request._stream, file)
+        file.seek(0)
+        request._stream = file
+    stream = request._stream
+
+    def rewind() -> None:
+        if not stream.closed:
+            stream.seek(0)
+            request._read_started = False
+
+    return rewind
+
+
+def parsed_body(request: Any) -> Any:
+    """Django's `POST` or DRF's `data`. On a parse error it is None, and the view meets that error too."""
+    is_drf = django_request(request) is not request
+    loader, results = _DRF_PARSING if is_drf else _DJANGO_PARSING
+    before = {name: value for name, value in vars(request).items() if name in results}
+    try:
+        return request.data if is_drf else request.POST
+    except Exception as error:
+        _fail_again(vars(request), error, loader, results, before)
+    return None
+
+
+def keep_parse_error(request: Any, error: Exception) -> None:
+    """For an error of DRF's parsers that one of the project's functions met first."""
+    from rest_framework.request import Empty
+
+    _fail_again(vars(request), error, *_DRF_PARSING, dict.fromkeys(_DRF_PARSING[1], Empty))
+
+
+def _fail_again(
+    state: dict[str, Any], error: Exception, loader: str, results: tuple[str, ...], before: dict[str, Any]
+) -> None:
+    """Both kinds of request raise a parse error once, and are empty after that."""
+    after = {name: state.pop(name) for name in results if name in state}
+
+    def load() -> None:
+        state.update(after)
+        if after != before:
+            del state[loader]
+        raise error
+
+    state.update(before, **{loader: load})
+
+
+# Models
+
+
+def after_membership_changes(user_model: Any, changed: Callable[[list[Any] | None, str], None]) -> None:
+    """Call `changed(user_keys, alias)` when users join or leave groups. None stands for any user.
+
+    A receiver of `m2m_changed` would cost each `add` a query, and a row of the through model, as an admin
+    inline writes it, sends no signal at all.
+    """
+    field = user_model._meta.get_field("groups")
+    through = field.remote_field.through
+    user_id = through._meta.get_field(field.m2m_field_name()).attname
+
+    def by_manager(write: Any, manager: Any, *members: Any, **options: Any) -> Any:
+        result = write(manager, *members, **options)
+        users = [getattr(each, "pk", each) for each in members] if manager.reverse else [manager.instance.pk]
+        if members or write.__name__ == "clear":
+            changed(users or None, router.db_for_write(through, instance=manager.instance))
+        return result
+
+    def by_row(write: Any, row: Any, *args: Any, **options: Any) -> Any:
+        using = options.get("using") or router.db_for_write(through, instance=row)
+        with unobserved_in_tests():
+            stored = through._base_manager.using(using).filter(pk=row.pk).values_list(user_id, flat=True)
+            users = [getattr(row, user_id), *(stored if row.pk else ())]
+        result = write(row, *args, **options)
+        changed(users, using)
+        return result
+
+    reverse = getattr(field.related_model, field.remote_field.accessor_name, None)
+    for descriptor in filter(None, [user_model.groups, reverse]):
+        for method in "add", "remove", "clear":
+            _wrap(descriptor.related_manager_cls, method, by_manager)
+    for method in "save_base", "delete":
+        _wrap(through, method, by_row)
+
+
+# A project's tests
+
+
+def in_tests() -> bool:
+    """Whether a test runner has set Django up. The public signs, such as `mail.outbox`, occur elsewhere."""
+    utils = sys.modules.get("django.test.utils")
+    return utils is not None and hasattr(getattr(utils, "_TestState", None), "saved_data")
+
+
+@contextmanager
+def unobserved_in_tests() -> Iterator[None]:
+    """Leave our queries out of `assertNumQueries`. Only a test's own connection can see the test's rows."""
+    with ExitStack() as stack:
+        for connection in connections.all() if in_tests() else ():
+            for name, blank in ("queries_log", deque[Any](maxlen=1000)), ("execute_wrappers", []):
+                stack.callback(setattr, connection, name, getattr(connection, name))
+                setattr(connection, name, blank)
+        yield
+
+
+# Servers
+
+
+def after_uvicorn_stops(job: Callable[[], None]) -> None:
+    """uvicorn ends by raising SIGTERM again, which skips `atexit`, and Django takes no lifespan events."""
+    server: Any = getattr(signal.getsignal(signal.SIGTERM), "__self__", None)
+
+    async def then_run_job(shutdown: Any, *args: Any, **kwargs: Any) -> None:
+        await shutdown(*args, **kwargs)
+        await asyncio.to_thread(job)
+
+    if type(server).__module__ == "uvicorn.server":
+        _wrap(server, "shutdown", then_run_job)
+
+
+def locals_by_module(*, all_threads: bool) -> Callable[[str], dict[str, Any] | None]:
+    """Finds the variables of a module's outermost running call. WSGI has no way to ask a server its size."""
+    stacks = sys._current_frames().values() if all_threads else [sys._getframe()]
+    frames: dict[str, FrameType] = {
+        frame.f_globals.get("__name__", ""): frame
+        for stack in stacks
+        for frame, _ in traceback.walk_stack(stack)
+    }
+    return lambda module: dict(frames[module].f_locals) if module in frames else None
+
+
+def _wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
+    original = getattr(owner, name)
+
+    @wraps(original)
+    def wrapped(*args: Any, **kwargs: Any) -> Any:
+        return wrapper(original, *args, **kwargs)
+
+    if not hasattr(original, _WRAPPED):
+        setattr(wrapped, _WRAPPED, True)
+        setattr(owner, name, wrapped)

@@ -1,0 +1,78 @@
+"""Forgetting what keys have used. Slots stay, since their requests still run, and so do breakers."""
+
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+
+from ratelimit_app import compat, errors
+from ratelimit_app.core.counting import BAN, RATE, EffectivePolicy
+from ratelimit_app.core.policy import Algorithm, Limit, Policy
+from ratelimit_app.core.rate import MONTH, Rate, parse_rate
+from ratelimit_app.database import savepoint
+from ratelimit_app.engine.checks import build_check
+from ratelimit_app.engine.state import RequestState
+from ratelimit_app.engine.steps import InThread, StepsFor
+from ratelimit_app.models.changes import database
+from ratelimit_app.models.clients import Override
+from ratelimit_app.policies.counters import build_effective
+from ratelimit_app.quotas.checkpoints import forget_quotas
+from ratelimit_app.store.base import RESET, Store, batched_calls
+
+
+def reset_keys(
+    state: RequestState, policy: Policy, keys: Iterable[str], kinds: Collection[str] = (RATE, BAN)
+) -> StepsFor[bool]:
+    """False if the store did not answer."""
+    engine = state.engine
+    yield (reading := InThread(_every_counter, state, policy))
+    checks = (build_check(state, reading.result, key, 0) for key in keys)
+    requests = [request for check in checks for request in check.requests if request.spec.kind in kinds]
+    for request in requests:
+        engine.refusals.pop(request.key, None)
+        engine.leases.drop(request.key)
+    for store in engine.fallback, engine.store:
+        for call in batched_calls(store, RESET, requests, engine.conf.store_timeout, state.now):
+            yield call
+            if not call.reply:
+                return False
+    if engine.store.shared:
+        yield InThread(_forget_checkpoints, engine.store, [request.key for request in requests])
+    return True
+
+
+def _every_counter(state: RequestState, policy: Policy) -> EffectivePolicy:
+    """Any tier or override may have counted under a key, with any algorithm that its period allows."""
+    clients, rates = state.engine.clients, [limit.rate for limit in policy.limits]
+    if policy.name in clients.personally_overridden or policy.name in clients.networks.overridden:
+        rates += _overridden_rates(policy.name)
+    limits = [
+        Limit(Rate(1, period), algorithm)
+        for period in {rate.period for rate in rates if rate}
+        for algorithm in ([Algorithm.FIXED_WINDOW] if period == MONTH else Algorithm)
+    ]
+    # A ban may go with a concurrency limit alone.
+    return build_effective(policy, [*limits, Limit(concurrent=1)])
+
+
+def _overridden_rates(policy: str) -> list[Rate | None]:
+    rates = []
+    with _reported("Cannot read which overrides a reset covers: %s"):
+        for text in (
+            Override.objects.using(database()).filter(policy=policy).values_list("rate", flat=True).distinct()
+        ):
+            with suppress(ValueError):
+                rates.append(parse_rate(text))
+    return rates
+
+
+def _forget_checkpoints(store: Store, keys: list[str]) -> None:
+    with _reported("Cannot drop the checkpoints of a quota that was reset: %s"):
+        forget_quotas(store, keys)
+
+
+@contextmanager
+def _reported(message: str) -> Iterator[None]:
+    try:
+        with compat.unobserved_in_tests(), savepoint(database()):
+            yield
+    except Exception as error:
+        errors.report("database", message, error)

@@ -1,0 +1,105 @@
+"""Reading the rows about clients, as values that JSON can hold. Every name that is given gets one."""
+
+import math
+from collections import defaultdict
+from datetime import datetime
+from typing import Any
+
+from django.db import router
+from django.db.models import QuerySet
+
+from ratelimit_app.core.subject import API_KEY, NETWORK, ORGANIZATION, split_subject, subject
+from ratelimit_app.identity.names import user_model, with_keys
+from ratelimit_app.models.changes import database
+from ratelimit_app.models.clients import AccessRule, ApiKey, ClientRow, Override, TierAssignment
+from ratelimit_app.models.external_keys import key_models
+
+MOST_LISTED_KEYS = 2000
+
+_NETWORKS = f"{NETWORK}:"
+_Profiles = defaultdict[str, dict[str, Any]]
+
+
+def read_profiles(subjects: list[str]) -> dict[str, Any]:
+    profiles = _overrides_and_rules(subject__in=subjects)
+    assignments = TierAssignment.objects.using(database()).filter(subject__in=subjects)
+    for name, tier, expires in assignments.values_list("subject", "tier", "expires"):
+        profiles[name]["tier"] = tier, _expiry(expires)
+    if prefixes := [value for kind, value in map(split_subject, subjects) if kind == API_KEY]:
+        _add_keys(profiles, prefixes)
+    return {name: profiles[name] for name in subjects}
+
+
+def read_networks() -> dict[str, Any]:
+    return dict(_overrides_and_rules(subject__startswith=_NETWORKS))
+
+
+def read_personal() -> dict[str, Any]:
+    def personal(table: type[ClientRow]) -> "QuerySet[Any]":
+        return table.objects.using(database()).exclude(subject__startswith=_NETWORKS)
+
+    overridden = personal(Override).values_list("policy", flat=True).distinct()
+    return {"rules": personal(AccessRule).exists(), "overridden": sorted(overridden)}
+
+
+def read_key_lists(names: list[str]) -> dict[str, Any]:
+    """Each list is one text, with a space around every prefix."""
+    lists = {}
+    for name in names:
+        prefixes: list[str] = []
+        for model in ApiKey, *key_models():
+            rows = model._base_manager.using(router.db_for_write(model)).order_by()
+            rows = rows.filter(prefix__startswith=split_subject(name)[1])
+            prefixes += rows.values_list("prefix", flat=True)[: MOST_LISTED_KEYS + 1]
+        lists[name] = f" {' '.join(prefixes)} " if len(prefixes) <= MOST_LISTED_KEYS else ""
+    return lists
+
+
+def read_memberships(names: list[str]) -> dict[str, Any]:
+    groups = defaultdict(list)
+    if hasattr(model := user_model(), "groups"):
+        for user, group in with_keys(model, _values(names)).exclude(groups=None).values_list("pk", "groups"):
+            groups[str(user)].append(str(group))
+    return {name: groups[split_subject(name)[1]] for name in names}
+
+
+def read_group_names(names: list[str]) -> dict[str, Any]:
+    groups = with_keys(user_model()._meta.get_field("groups").related_model, _values(names))
+    found = {str(key): name for key, name in groups.values_list("pk", "name")}
+    return {name: found.get(split_subject(name)[1], "") for name in names}
+
+
+def _values(names: list[str]) -> list[str]:
+    """One that the database would reject must not fail the others."""
+    return [value for _, value in map(split_subject, names) if value.isprintable()]
+
+
+def _expiry(expires: datetime | None) -> float:
+    return expires.timestamp() if expires else math.inf
+
+
+def _overrides_and_rules(**where: Any) -> _Profiles:
+    profiles: _Profiles = defaultdict(dict)
+    overrides = Override.objects.using(database()).filter(**where).order_by("pk")
+    for name, policy, rate, expires in overrides.values_list("subject", "policy", "rate", "expires"):
+        profiles[name].setdefault("overrides", []).append((policy, rate, _expiry(expires)))
+    rules = AccessRule.objects.using(database()).filter(**where)
+    for name, stored, expires in rules.values_list("subject", "action", "expires"):
+        action = stored if stored == AccessRule.Action.ALLOW else AccessRule.Action.BLOCK.value
+        profiles[name][action] = max(profiles[name].get(action, 0), _expiry(expires))
+    return profiles
+
+
+def _add_keys(profiles: _Profiles, prefixes: list[str]) -> None:
+    prefixes = [prefix for prefix in prefixes if prefix.isprintable()]
+    for key in ApiKey.objects.using(database()).filter(prefix__in=prefixes, revoked=False):
+        organization = key.organization and subject(ORGANIZATION, key.organization)
+        profiles[key.subject]["key"] = key.digest, key.owner, organization, key.tier, _expiry(key.expires)
+    for model in key_models():
+        for key in (
+            model.objects.get_usable_keys().using(router.db_for_write(model)).filter(prefix__in=prefixes)
+        ):
+            # An old, slow hash is never run for a stranger. The package replaces it on the key's first use.
+            if model.objects.key_generator.using_preferred_hasher(key.hashed_key):
+                fields = model._meta.label, key.hashed_key, _expiry(key.expiry_date)
+                profiles[subject(API_KEY, key.prefix)]["external_key"] = fields

@@ -1,0 +1,104 @@
+"""redis-py's connections to one server, lent to threads.
+
+Its clients and pools are not used for this. They know one timeout for each read, where a request has one
+budget for all its calls, and they would double what the limiter costs.
+"""
+
+import queue
+import socket
+import time
+from contextlib import suppress
+from typing import Any
+
+import redis
+
+from ratelimit_app.core.budget import Budget
+from ratelimit_app.store.endpoint import Endpoint
+from ratelimit_app.worker import Worker
+
+MOST_CONNECTIONS = 32
+
+# Seconds.
+_LEAST_SOCKET_TIMEOUT = 0.1  # for each step of signing in, and for sending
+_TRUST_NAME_FOR = 5
+
+
+class Connections:
+    def __init__(self, endpoint: Endpoint, timeout: float, worker: Worker) -> None:
+        self._endpoint, self._timeout, self._worker = endpoint, max(timeout, _LEAST_SOCKET_TIMEOUT), worker
+        self._idle: list[Any] = []
+        self._permits: queue.SimpleQueue[None] = queue.SimpleQueue()
+        for _ in range(MOST_CONNECTIONS):
+            self._permits.put(None)
+        self._timed_out_at = self._name_trusted_until = 0.0
+
+    def ask(self, command: bytes, budget: Budget) -> Any:
+        """Send a command once, and return its reply."""
+        started = time.monotonic()
+        self._permits.get()
+        try:
+            # Waiting for a connection is this process's own delay, unless Redis was silent meanwhile.
+            if self._timed_out_at > started:
+                budget.left -= time.monotonic() - started
+            if budget.left <= 0:
+                raise redis.TimeoutError("No answer in time")
+            return self._exchange(command, budget)
+        except redis.TimeoutError:
+            self._timed_out_at, budget.left = time.monotonic(), 0
+            raise
+        finally:
+            self._permits.put(None)
+
+    def _exchange(self, command: bytes, budget: Budget) -> Any:
+        idle = self._idle
+        connection, reusable = _take(idle) or self._connect(), False
+        try:
+            connection.send_packed_command((command,), False)
+            if not budget.wait(connection.can_read):
+                raise redis.TimeoutError("No answer in time")
+            reply, reusable = connection.read_response(), True
+        except redis.ResponseError:
+            reusable = True
+            raise
+        finally:
+            # After any other fault, a late reply would be read as the next call's.
+            if reusable and idle is self._idle:
+                idle.append(connection)
+            else:
+                connection.disconnect()
+        return reply
+
+    def _connect(self) -> Any:
+        # No timeout covers the look-up of a name, so it is tried first where it can be given up on.
+        unsure = self._endpoint.host_name and time.monotonic() > self._name_trusted_until
+        if unsure and not self._worker.wait_for(self._look_up_name, self._timeout):
+            raise redis.TimeoutError("Its name cannot be looked up in time")
+        connection = self._endpoint.connection(self._timeout)
+        connection.connect()
+        return connection
+
+    def _look_up_name(self) -> None:
+        with suppress(OSError):  # redis-py will meet the same error, and as quickly
+            socket.getaddrinfo(self._endpoint.host_name, None, 0, socket.SOCK_STREAM)
+            self._name_trusted_until = time.monotonic() + _TRUST_NAME_FOR
+
+    def renew(self) -> None:
+        """Replace every connection. Calls that are under way finish first."""
+        idle, self._idle = self._idle, []
+        while connection := _take(idle):
+            connection.disconnect()
+
+
+def _take(idle: list[Any]) -> Any:
+    """An idle connection that Redis has not closed, or None."""
+    while True:
+        try:
+            connection = idle.pop()
+        except IndexError:
+            return None
+        try:
+            if not connection.can_read():
+                return connection
+        except redis.ConnectionError:
+            pass
+        connection.disconnect()

@@ -1,0 +1,92 @@
+"""One Redis primary: its connections, and its health."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import hiredis
+import redis
+from redis.exceptions import AskError, ClusterCrossSlotError, NoScriptError, ReadOnlyError, TryAgainError
+
+from ratelimit_app.core.budget import Budget
+from ratelimit_app.store.async_connections import AsyncConnections
+from ratelimit_app.store.base import HIT
+from ratelimit_app.store.connections import Connections
+from ratelimit_app.store.endpoint import Endpoint
+from ratelimit_app.store.health import Health
+from ratelimit_app.store.script import DECIDE, Script
+from ratelimit_app.worker import Worker
+
+# Answers of a Cluster node that is well, but ran nothing. MovedError is an AskError.
+REDIRECTS = (AskError, TryAgainError)
+# After these too, it is safe to send the command again.
+NOT_RUN = (*REDIRECTS, ClusterCrossSlotError, NoScriptError, ReadOnlyError)
+
+_PROBE = HIT, "", 0, 0, f"fixed_window {10**12} 1000 0 0 e n probe", 1, 0
+
+
+def pack(script: tuple[str, str], arguments: Sequence[Any]) -> bytes:
+    command: bytes = hiredis.pack_command((*script, *arguments))  # type: ignore[arg-type]
+    return command
+
+
+class Server:
+    """`probe_key` names a key that it holds. `on_failure` is called each time that a probe fails."""
+
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        timeout: float,
+        worker: Worker,
+        probe_key: Callable[[], str],
+        on_failure: Callable[[], object] = lambda: None,
+    ) -> None:
+        self.endpoint = endpoint
+        self.health = Health(endpoint, self.probe, worker)
+        self.async_connections = AsyncConnections(endpoint)
+        self._connections = Connections(endpoint, timeout, worker)
+        self._timeout, self._probe_key, self._on_failure = timeout, probe_key, on_failure
+
+    def evaluate(self, script: Script, arguments: Sequence[Any], budget: Budget) -> Any:
+        """`arguments` start with the number of keys."""
+        if budget.left <= 0 or self.health.is_silent:
+            raise redis.ConnectionError(f"Redis at {self.endpoint} does not answer.")
+        try:
+            try:
+                return self._evaluate(script, arguments, budget)
+            except ReadOnlyError:
+                if self.health.failing:
+                    raise
+                self.renew()  # its name may lead to a new primary by now
+                return self._evaluate(script, arguments, budget)
+        except (*REDIRECTS, ClusterCrossSlotError):
+            raise
+        except Exception as fault:
+            self.health.suspect(fault)
+            raise
+
+    def _evaluate(self, script: Script, arguments: Sequence[Any], budget: Budget) -> Any:
+        try:
+            return self._connections.ask(pack(script.by_digest, arguments), budget)
+        except NoScriptError:
+            return self._connections.ask(pack(script.in_full, arguments), budget)
+
+    def probe(self) -> Exception | None:
+        """Return what is wrong. It charges a counter, since a full or read-only Redis still answers PING."""
+        arguments = 1, self._probe_key(), *_PROBE
+        try:
+            self._connections.ask(pack(DECIDE.in_full, arguments), Budget(self._timeout))
+        except REDIRECTS:
+            pass
+        except Exception as fault:
+            self.renew()
+            self._on_failure()
+            return fault
+        return None
+
+    def renew(self) -> None:
+        self._connections.renew()
+        self.async_connections.renew()
+
+    def close(self) -> None:
+        self.health.close()
+        self.renew()
