@@ -14,7 +14,7 @@ demo: $(VENV)/.installed-demo
 	@exec $(BIN)/python -m demo_project.launcher $(ARGS)
 
 test: $(VENV)/.installed-dev
-	@$(BIN)/python -m scripts.install_programs valkey-server redis-server initdb nginx traefik chromium openssl
+	@$(BIN)/python -m scripts.install_programs valkey-server redis-server initdb pgbouncer nginx traefik chromium openssl
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -50,6 +50,7 @@ PACKAGES = {
     "initdb": {"apt-get": "postgresql", "brew": "postgresql@17"},
     "nginx": {"apt-get": "nginx", "brew": "nginx"},
     "openssl": {"apt-get": "openssl", "brew": "openssl"},
+    "pgbouncer": {"apt-get": "pgbouncer", "brew": "pgbouncer"},
     "redis-server": {"apt-get": "redis-server", "brew": "redis"},
     "traefik": {"brew": "traefik", "micromamba": "traefik"},
     "valkey-server": {"brew": "valkey", "micromamba": "valkey-server"},

@@ -2,9 +2,21 @@
 
 from scripts.processes import Process, Server, eventually, free_port
 from tests.servers.nginx import Nginx
+from tests.servers.pgbouncer import PgBouncer
 from tests.servers.postgres import Postgres
 from tests.servers.programs import program
 from tests.servers.redis import Redis
 from tests.servers.site import Site
 
-__all__ = ["Nginx", "Postgres", "Process", "Redis", "Server", "Site", "eventually", "free_port", "program"]
+__all__ = [
+    "Nginx",
+    "PgBouncer",
+    "Postgres",
+    "Process",
+    "Redis",
+    "Server",
+    "Site",
+    "eventually",
+    "free_port",
+    "program",
+]

@@ -1,3 +1,4 @@
+import contextlib
 import os
 import pwd
 import signal
@@ -5,6 +6,7 @@ import subprocess
 import uuid
 from pathlib import Path
 
+import psutil
 import psycopg
 
 from scripts.processes import Server
@@ -53,11 +55,25 @@ class Postgres(Server):
             return False
         return True
 
-    def create_database(self):
-        """Create an empty database, and return its entry for the DATABASES setting."""
+    def freeze(self):
+        super().freeze()
+        self._signal_backends(signal.SIGSTOP)
+
+    def thaw(self):
+        self._signal_backends(signal.SIGCONT)
+        super().thaw()
+
+    def _signal_backends(self, number):
+        """Each leads a process group of its own."""
+        for backend in psutil.Process(self.pid).children():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                backend.send_signal(number)
+
+    def create_database(self, template="template1"):
+        """Create a database, by default an empty one, and return its entry for the DATABASES setting."""
         name = f"test_{uuid.uuid4().hex}"
         with self.connect() as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return {
             "ENGINE": "django.db.backends.postgresql",
             "HOST": "127.0.0.1",

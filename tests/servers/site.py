@@ -4,6 +4,7 @@ import functools
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -12,9 +13,13 @@ from pathlib import Path
 
 from scripts.processes import ROOT, Process, Server
 from tests.project import settings as project_settings
+from tests.servers.shell import Shell
 
 PYTHON_MODULE = [sys.executable, "-m"]
 CELERY = [*PYTHON_MODULE, "celery", "--app=tests.project.celery"]
+WSGI = "tests.project.wsgi"
+# A deployment's processes must not pass for a test run.
+NOT_INHERITED = ("DJANGO_ALLOW_ASYNC_UNSAFE", "PYTEST_")
 
 
 class Announced(Process):
@@ -48,7 +53,8 @@ class Site:
         self.folder = Path(self._scratch.name)
         self.database_file = self.folder / "db.sqlite3"
         sqlite = {**project_settings.DATABASES["default"], "NAME": str(self.database_file), "TEST": {}}
-        self.settings = {"DATABASES": {"default": postgres.create_database() if postgres else sqlite}}
+        template = migrated_database(postgres) if postgres and migrate else "template1"
+        self.settings = {"DATABASES": {"default": postgres.create_database(template) if postgres else sqlite}}
         if redis:
             self.settings["CACHES"] = redis.caches
             self.settings["CELERY_BROKER_URL"] = f"redis://127.0.0.1:{redis.port}/1"
@@ -59,7 +65,7 @@ class Site:
 
         if migrate and not postgres:
             shutil.copy(migrated_site().database_file, self.database_file)
-        if migrate and (postgres or settings.keys() & {"DATABASES", "INSTALLED_APPS"}):
+        if migrate and settings.keys() & {"DATABASES", "INSTALLED_APPS"}:
             self.manage("migrate", "--skip-checks")
 
     def __enter__(self):
@@ -72,7 +78,7 @@ class Site:
     def environment(self):
         return {
             "DJANGO_SETTINGS_MODULE": "tests.project.settings",
-            **{name: value for name, value in os.environ.items() if name != "DJANGO_ALLOW_ASYNC_UNSAFE"},
+            **{name: value for name, value in os.environ.items() if not name.startswith(NOT_INHERITED)},
             "PYTHONPATH": os.pathsep.join([str(ROOT), str(self.folder)]),
             "PYTHONUNBUFFERED": "1",
             "TEST_PROJECT_SETTINGS": json.dumps(self.settings),
@@ -98,6 +104,10 @@ class Site:
         """Run code with Django set up, and return what it printed."""
         return self.manage("shell", "--no-imports", "--command", textwrap.dedent(code)).stdout
 
+    def shell(self, prelude=""):
+        """A process to give code to, piece by piece: `with site.shell() as run: assert run("1 + 1") == 2`."""
+        return Shell(self.environment, prelude)
+
     def import_policies(self, text, *arguments):
         file = self.folder / "policies.yaml"
         file.write_text(textwrap.dedent(text), encoding="utf-8")
@@ -107,11 +117,19 @@ class Site:
         self.env["DJANGO_SUPERUSER_PASSWORD"] = password
         self.manage("createsuperuser", "--no-input", "--username", username, "--email", "admin@example.com")
 
-    def gunicorn(self, *arguments, workers=2):
+    def gunicorn(self, *arguments, workers=2, module=WSGI):
         server = WebServer("Worker ready", workers, self.environment)
-        server.command = [*PYTHON_MODULE, "gunicorn", "tests.project.wsgi", f"--workers={workers}"]
+        server.command = [*PYTHON_MODULE, "gunicorn", module, f"--workers={workers}"]
         server.command += [f"--bind=127.0.0.1:{server.port}", "--config=python:tests.project.gunicorn"]
         server.command += arguments
+        return server
+
+    def uwsgi(self, *arguments, workers=2, module=WSGI):
+        server = WebServer("spawned uWSGI worker", workers, self.environment)
+        server.stop_signal = signal.SIGINT  # SIGTERM would reload it
+        server.command = [Path(sys.executable).with_name("uwsgi"), "--master", f"--processes={workers}"]
+        server.command += [f"--http-socket=127.0.0.1:{server.port}", f"--module={module}"]
+        server.command += [f"--virtualenv={sys.prefix}", "--need-app", "--disable-logging", *arguments]
         return server
 
     def uvicorn(self, *arguments, workers=1):
@@ -143,3 +161,11 @@ def migrated_site():
     site = Site(migrate=False)
     site.manage("migrate", "--skip-checks")
     return site
+
+
+@functools.cache
+def migrated_database(postgres):
+    """The name of a database to copy, for the same reason."""
+    with Site(postgres=postgres, migrate=False) as site:
+        site.manage("migrate", "--skip-checks")
+        return site.settings["DATABASES"]["default"]["NAME"]
