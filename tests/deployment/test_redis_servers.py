@@ -82,6 +82,7 @@ def test_roll_ups_follow_a_failover_behind_one_name(site):
             old.client.replicaof("127.0.0.1", new.port)  # its clients stay connected
             lead_to(new)
             refuse_and_see(2)
+        new.kill()  # asked to stop, it would wait for its replica
 
 
 @pytest.mark.parametrize(("others_needed", "allowed"), [(0, THREE_OF_FOUR), (1, [False] * 4)])
