@@ -49,6 +49,11 @@ def closers_of(response: HttpResponseBase) -> list[Callable[[], object]]:
     return response._resource_closers  # type: ignore[attr-defined, no-any-return]
 
 
+def stored_headers(response: HttpResponseBase) -> dict[str, tuple[str, str]]:
+    """By their names in lower case. Ours are digits, and Django's checks would be a sixth of all our work."""
+    return response.headers._store
+
+
 def keep_out_of_request_log(response: HttpResponseBase) -> None:
     """Django would log each refusal of a flood, and a logging filter would still pay for each record."""
     response._has_been_logged = True  # type: ignore[attr-defined]

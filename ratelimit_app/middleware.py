@@ -10,6 +10,7 @@ from django.http.response import HttpResponseBase
 
 from ratelimit_app.conf import get_conf
 from ratelimit_app.engine.pipeline import abandon, decide
+from ratelimit_app.engine.state import FINISHED
 from ratelimit_app.engine.steps import arun, off_loop, run
 from ratelimit_app.store.factory import check_store
 from ratelimit_app.web.drf import decide_after_authentication
@@ -45,7 +46,7 @@ class RateLimitMiddleware:
         state = getattr(request, STATE, UNSEEN)
         if state is UNSEEN or (state and not state.matched):
             state = match_late(request)
-        return close(state, response) if state and not state.finished else response
+        return close(state, response) if state and state.phase is not FINISHED else response
 
     async def _acall(self, request: HttpRequest) -> Any:
         try:
@@ -60,7 +61,7 @@ class RateLimitMiddleware:
         state = getattr(request, STATE, UNSEEN)
         if state is UNSEEN or (state and not state.matched):
             state = await off_loop(match_late, request)
-        return await aclose(state, response) if state and not state.finished else response
+        return await aclose(state, response) if state and state.phase is not FINISHED else response
 
     def process_view(
         self, request: HttpRequest, view: Any, args: Any, kwargs: Any

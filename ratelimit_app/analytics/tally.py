@@ -38,8 +38,8 @@ class Tally:
     def fold(self, events: Iterable[Event]) -> None:
         visits = self._visits
         for event in events:
-            at, checks = event.at, event.checks
-            key = (at // MINUTE, event.client, event.tier, event.endpoint, *checks)
+            at, checks, refusal, client, tier, endpoint, _, _, waited = event
+            key = (at // MINUTE, client, tier, endpoint, *checks)
             visit = visits.get(key)
             listed = True
             if visit is None:
@@ -53,7 +53,7 @@ class Tally:
                     visit = visits[key] = [0, at, at] + [-1] * len(checks)
             visit[0] += 1
             visit[2] = at
-            place, objected = _FIRST_PEAK, event.refusal is not None
+            place, objected = _FIRST_PEAK, refusal is not None
             for check in checks.values():
                 for request, _, retry, remaining, _, _, _ in check.results:
                     spec = request.spec
@@ -68,10 +68,10 @@ class Tally:
                 listed = False
             if not listed:
                 self._unlisted += 1
-            if event.waited:
+            if waited:
                 for policy in ALL_POLICIES, *checks:
-                    self._add(at // MINUTE, policy, event.tier, "held", event.endpoint, 1)
-                    self._add(at // MINUTE, policy, event.tier, "held_for", event.endpoint, event.waited)
+                    self._add(at // MINUTE, policy, tier, "held", endpoint, 1)
+                    self._add(at // MINUTE, policy, tier, "held_for", endpoint, waited)
 
     def _fold_objections(self, event: Event) -> bool:
         """Count and log a refusal, real or shadow. False if the log had no room."""

@@ -20,6 +20,9 @@ BREAKER = "breaker"
 # A breaker gives its state in place of what remains.
 BREAKER_OPEN, BREAKER_PROBING = 0, 1
 
+# Makes a named tuple without its constructor, which is Python and so worth skipping on every request.
+make = tuple.__new__
+
 
 class Outcome(StrEnum):
     """Why a request was refused."""
@@ -160,8 +163,7 @@ class PolicyCheck:
         return [*adjustments, result.adjustment(target - result.taken)]
 
 
-@dataclass(slots=True, eq=False)
-class Event:
+class Event(NamedTuple):
     """A request that met a policy or was blocked, once all its stages are over."""
 
     at: int

@@ -12,6 +12,7 @@ from ratelimit_app.store.base import HIT, MUST_WAIT, NO_CAP, REFUSED, Call, Repl
 def count(state: RequestState, checks: list[PolicyCheck], operation: str) -> StepsFor[Reply | None]:
     """None if the checks have no counters."""
     engine = state.engine
+    state.add_checks(checks)
     requests: list[CounterRequest] = []
     cacheable, leased = operation == HIT, False
     for check in checks:

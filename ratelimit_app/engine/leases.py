@@ -4,7 +4,7 @@ import threading
 from dataclasses import dataclass, replace
 
 from ratelimit_app.core.clock import Clock, milliseconds
-from ratelimit_app.core.counting import CounterRequest, CounterResult
+from ratelimit_app.core.counting import CounterRequest, CounterResult, make
 from ratelimit_app.core.policy import Algorithm
 from ratelimit_app.engine.outbox import Outbox
 from ratelimit_app.store.base import ADMITTED, Reply
@@ -50,7 +50,7 @@ class Spending:
 
     def reply(self) -> Reply:
         """Once nothing is uncovered."""
-        return Reply(ADMITTED, self.store_time, 0, self.results)  # type: ignore[arg-type]
+        return make(Reply, (ADMITTED, self.store_time, 0, self.results))
 
 
 class Leases:
@@ -71,9 +71,8 @@ class Leases:
                     lease.units -= request.cost
                     lease.spent += request.cost
                     _, store, _, remaining, reset, _, window = lease.payment
-                    result = CounterResult(
-                        request, store, 0, remaining + lease.units, reset, request.cost, window
-                    )
+                    figures = request, store, 0, remaining + lease.units, reset, request.cost, window
+                    result = make(CounterResult, figures)
                     spending.store_time = now + lease.clock_offset
                 else:
                     spending.uncovered.append(replace(request, batch=lease.next_batch(now)))

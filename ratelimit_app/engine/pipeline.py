@@ -5,7 +5,7 @@ access rules -> identify -> build checks -> count -> verdict        once answere
 
 from ratelimit_app.analytics.redaction import logged_path
 from ratelimit_app.core.blocking import WouldBlock
-from ratelimit_app.core.counting import SLOTS, Event, PolicyCheck
+from ratelimit_app.core.counting import SLOTS, Event, PolicyCheck, make
 from ratelimit_app.engine.access import settled_by_rules
 from ratelimit_app.engine.checks import build_checks
 from ratelimit_app.engine.count import count
@@ -13,31 +13,32 @@ from ratelimit_app.engine.notifications import has_receivers, send_signals
 from ratelimit_app.engine.refunds import presume_success, settle
 from ratelimit_app.engine.state import DECIDING, RequestState
 from ratelimit_app.engine.steps import InThread, Steps, run
-from ratelimit_app.engine.verdicts import refusal_of
-from ratelimit_app.store.base import HIT, REFUSED
+from ratelimit_app.engine.verdicts import give_verdict
+from ratelimit_app.store.base import HIT
 
 
 def decide(state: RequestState, authenticated: bool = True) -> Steps:
-    """One stage. Until the request is `authenticated`, what needs to know who is signed in stays pending."""
+    """One stage. Until the request is `authenticated`, what needs to know who is signed in stays pending.
+
+    The result is `state.refusal`, or None.
+    """
     try:
         checks = _prepare(state, authenticated)
     except WouldBlock:
         yield (preparing := InThread(_prepare, state, authenticated))
         checks = preparing.result
-    yield from apply(state, checks)
+    if reply := (yield from count(state, checks, HIT)):
+        give_verdict(state, checks, reply)
+
+
+def apply(state: RequestState, checks: list[PolicyCheck], operation: str = HIT) -> Steps:
+    """A stage for an adapter that has built its own checks."""
+    if reply := (yield from count(state, checks, operation)):
+        give_verdict(state, checks, reply)
 
 
 def _prepare(state: RequestState, authenticated: bool) -> list[PolicyCheck]:
     return [] if settled_by_rules(state, authenticated) else build_checks(state, authenticated)
-
-
-def apply(state: RequestState, checks: list[PolicyCheck], operation: str = HIT) -> Steps:
-    """Charge all of these checks or none. The result is `state.refusal`, or None."""
-    state.add_checks(checks)
-    if reply := (yield from count(state, checks, operation)):
-        state.take_reply(checks, reply)
-        if reply.verdict == REFUSED:
-            state.refuse(refusal_of(state))
 
 
 def finish(state: RequestState, status: int | None, keep_slots: bool = False) -> Steps:
@@ -76,6 +77,5 @@ def _record(state: RequestState) -> None:
     route, method = client.http.resolver_match, client.http.method or ""
     endpoint = route.route or "/" if route else ""
     path = logged_path(client.http) if refusal or state.shadowed else ""
-    state.engine.record(
-        Event(at, state.checks, refusal, client.name, client.tier, endpoint, method, path, state.waited)
-    )
+    fields = at, state.checks, refusal, client.name, client.tier, endpoint, method, path, state.waited
+    state.engine.record(make(Event, fields))

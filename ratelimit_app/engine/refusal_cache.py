@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ratelimit_app.core.bounded import Bounded
 from ratelimit_app.core.clock import milliseconds
-from ratelimit_app.core.counting import NEVER, CounterRequest, CounterResult
+from ratelimit_app.core.counting import NEVER, CounterRequest, CounterResult, make
 from ratelimit_app.store.base import REFUSED, Reply
 
 # Another process may reset the counter or give units back, and this is how long that can go unnoticed.
@@ -39,7 +39,7 @@ class RefusalCache(Bounded[str, _Refusal]):
                 if not 0 <= age < refusal.lifetime:
                     self.pop(request.key, None)
                 elif results := _aged(refusal.reply.results, requests, age):
-                    return Reply(REFUSED, refusal.reply.at + age, 0, results)
+                    return make(Reply, (REFUSED, refusal.reply.at + age, 0, results))
         return None
 
 
@@ -50,7 +50,6 @@ def _aged(known: list[CounterResult], requests: list[CounterRequest], age: int) 
     for request, (asked, store, retry, remaining, reset, _, _) in zip(requests, known, strict=True):
         if asked.spec is not request.spec or asked.key != request.key or asked.cost != request.cost:
             return []
-        results.append(
-            CounterResult(request, store, max(0, retry - age) if retry > 0 else retry, remaining, reset)
-        )
+        left = max(0, retry - age) if retry > 0 else retry
+        results.append(make(CounterResult, (request, store, left, remaining, reset, 0, 0)))
     return results

@@ -58,16 +58,11 @@ class Runtime:
         self._loader = SnapshotLoader()
         self._networks: Any = None
         self._compiling = threading.Lock()
-        self._fresh = 0.0, 0.0, -1  # from, until, and for this count of the replica's changes
+        # From when and until when, by the wall clock, which also runs while a process is suspended.
+        self.fresh = 0.0, 0.0
+        self.changes_seen = -1
 
-    def fresh_engine(self) -> Engine:
-        """By the wall clock, which also runs while a process is suspended."""
-        start, end, changes = self._fresh
-        if not start <= time.time() < end or changes != self.replica.changes:
-            self._refresh()
-        return self.engine
-
-    def _refresh(self) -> None:
+    def refresh(self) -> None:
         about_to_block()
         started, engine = time.time(), self.engine
         self.replica.refresh()
@@ -82,7 +77,7 @@ class Runtime:
         if engine.snapshot.adaptive:
             engine.load.catch_up()
         self.worker.run_overdue()
-        self._fresh = started, started + self.replica.refresh_interval, changes
+        self.fresh, self.changes_seen = (started, started + self.replica.refresh_interval), changes
 
     def stop(self) -> None:
         """Send what is left to send."""
@@ -119,8 +114,13 @@ def running() -> Runtime | None:
 
 def engine() -> Engine | None:
     """The engine with every edit that is due in it. May raise WouldBlock; None while ENABLED is off."""
-    current = running()
-    return current.fresh_engine() if current else None
+    current = _runtimes.get((os.getpid(), compat.in_tests())) or running()
+    if current is None:
+        return None
+    start, end = current.fresh
+    if not start <= time.time() < end or current.changes_seen != current.replica.changes:
+        current.refresh()
+    return current.engine
 
 
 def policy_named(engine: Engine, name: str, *, in_view: bool = False) -> CompiledPolicy | None:

@@ -29,14 +29,10 @@ DECIDING, DECIDED, FINISHED = Phase
 
 
 class RequestState:
-    costs = _OWN_COSTS  # by policy, where not its own
-    refusal: Decision | None = None
-    exempt = False  # an operator's, or allowed by a rule
-    follows_up = False  # some policy must be told how the request ended
-    shadowed = False  # it met a shadow policy
-    status: int | None = None  # the view's, once it has answered
-    at = 0  # the store's time at its last answer
-    waited = 0
+    __slots__ = (
+        "at", "budget", "checks", "client", "costs", "engine", "exempt", "follows_up", "matched", "may_wait",
+        "now", "pending", "phase", "refusal", "shadowed", "status", "view", "waited",
+    )  # fmt: skip
 
     def __init__(
         self,
@@ -44,7 +40,6 @@ class RequestState:
         client: Client,
         policies: tuple[CompiledPolicy, ...] | None = None,
         view: ViewTraits = NO_VIEW,
-        *,
         matched: bool = True,
         may_wait: bool = True,
     ) -> None:
@@ -56,9 +51,16 @@ class RequestState:
         self.may_wait = may_wait  # for its turn
         self.phase = DECIDED if policies is None else DECIDING
         self.pending = policies or ()
-        self.checks: dict[str, PolicyCheck] = {}  # by policy
+        self.costs = _OWN_COSTS  # by policy, where not its own
         self.budget = Budget(engine.conf.store_timeout)
         self.now = engine.clock.frozen  # None leaves the time to the store
+
+        self.checks: dict[str, PolicyCheck] = {}  # by policy
+        self.follows_up = self.shadowed = False  # whether any of them is such
+        self.exempt = False  # an operator's, or allowed by a rule
+        self.refusal: Decision | None = None
+        self.status: int | None = None  # the view's, once it has answered
+        self.at = self.waited = 0  # the store's time at its last answer; how long it was held
 
     @property
     def finished(self) -> bool:
@@ -112,10 +114,11 @@ class RequestState:
                 self.shadowed = True
 
     def take_reply(self, checks: list[PolicyCheck], reply: Reply) -> None:
-        start = 0
-        for check in checks:
-            check.results = reply.results[start : (start := start + len(check.requests))]
-        self.at = reply.at
+        _, self.at, _, results = reply
+        for check in checks[:-1]:
+            count = len(check.requests)
+            check.results, results = results[:count], results[count:]
+        checks[-1].results = results
 
     def add_wait(self, milliseconds: int) -> None:
         self.waited += milliseconds

@@ -1,8 +1,9 @@
 """Reading the store's answers as one decision."""
 
-from ratelimit_app.core.counting import NEVER, RATE, UNREAD, CounterResult, Outcome
+from ratelimit_app.core.counting import NEVER, RATE, UNREAD, CounterResult, Outcome, PolicyCheck
 from ratelimit_app.core.decision import Decision
 from ratelimit_app.engine.state import RequestState
+from ratelimit_app.store.base import REFUSED, Reply
 
 _NOT_THE_CLIENTS_DOING = (Outcome.BREAKER, Outcome.STORE_DOWN)
 
@@ -32,6 +33,12 @@ def _tighter(one: CounterResult, other: CounterResult) -> bool:
 def reset_time(state: RequestState, result: CounterResult) -> int:
     """Never before a retry could pass, since clients wait until then."""
     return max(result.reset, state.at + result.retry) if result.retry > 0 else result.reset
+
+
+def give_verdict(state: RequestState, checks: list[PolicyCheck], reply: Reply) -> None:
+    state.take_reply(checks, reply)
+    if reply.verdict == REFUSED:
+        state.refuse(refusal_of(state))
 
 
 def refusal_of(state: RequestState) -> Decision:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
 from http import HTTPMethod
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
@@ -79,12 +80,12 @@ def _label(part: str) -> str:
 
 
 _PARTS: dict[str, Part] = {
-    "client": lambda client: client.name,
-    "ip": lambda client: client.address.subject,
-    "user": lambda client: client.user,
+    "client": attrgetter("name"),
+    "ip": attrgetter("address.subject"),
+    "user": attrgetter("user"),
     "api_key": lambda client: client.api_key and client.api_key.subject,
-    "application": lambda client: client.application,
-    "organization": lambda client: client.organization,
+    "application": attrgetter("application"),
+    "organization": attrgetter("organization"),
     "tier": lambda client: f"tier:{client.tier}",
     "region": lambda client: (region := client.region) and f"region:{region}",
     "endpoint": lambda client: client.route and endpoint_subject(client.route.route),

@@ -2,8 +2,11 @@
 
 from collections.abc import Mapping
 from functools import lru_cache
+from typing import Any
 
+from ratelimit_app.core.bounded import Bounded
 from ratelimit_app.core.policy import ANONYMOUS, Mode, PolicySet
+from ratelimit_app.core.view_traits import ViewTraits
 from ratelimit_app.policies.compiled import CompiledPolicy
 from ratelimit_app.policies.matching import Matcher, Target
 
@@ -30,6 +33,10 @@ class Snapshot:
         self.by_host = any(policy.hosts for policy in active)
         self.adaptive = any(policy.adaptive for policy in active)
         self._matcher = Matcher(active)
+        # For the middleware: what a method, path and view were found to meet.
+        self.by_request: Bounded[tuple[Any, ...], tuple[ViewTraits, tuple[CompiledPolicy, ...]]] = Bounded(
+            8192
+        )
         self._remembered = lru_cache(maxsize=8192)(self._match)
 
     def match(

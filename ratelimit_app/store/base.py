@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ratelimit_app.core.budget import Budget
-from ratelimit_app.core.counting import CounterRequest, CounterResult
+from ratelimit_app.core.counting import CounterRequest, CounterResult, make
 
 # Operations.
 HIT = "hit"
@@ -22,8 +22,6 @@ MUST_WAIT = 2
 
 NO_CAP = 10**12  # as the longest wait
 _BATCH = 100  # requests wait while Redis runs a script, so each call stays short
-
-_new = tuple.__new__  # skips a named tuple's Python constructor, on the way of every request
 
 
 class Reply(NamedTuple):
@@ -65,9 +63,9 @@ class Call:
     def parse(self, numbers: Sequence[int]) -> Reply:
         results, start = [], 3
         for request in self.requests:
-            results.append(_new(CounterResult, (request, self.store, *numbers[start : start + 5])))
+            results.append(make(CounterResult, (request, self.store, *numbers[start : start + 5])))
             start += 5
-        return _new(Reply, (numbers[0], numbers[1], numbers[2], results))
+        return make(Reply, (numbers[0], numbers[1], numbers[2], results))
 
 
 def batched_calls(

@@ -6,13 +6,13 @@ budget for all its calls, and they would double what the limiter costs.
 
 import queue
 import socket
-import time
 from contextlib import suppress
+from time import monotonic
 from typing import Any
 
 import redis
 
-from ratelimit_app.core.budget import Budget
+from ratelimit_app.core.budget import SLICE, Budget
 from ratelimit_app.store.endpoint import Endpoint
 from ratelimit_app.worker import Worker
 
@@ -21,6 +21,10 @@ MOST_CONNECTIONS = 32
 # Seconds.
 _LEAST_SOCKET_TIMEOUT = 0.1  # for each step of signing in, and for sending
 _TRUST_NAME_FOR = 5
+_SLOW_FOR = 10
+_ROUNDING = 0.005
+
+_NO_ANSWER = "No answer in time"
 
 
 class Connections:
@@ -30,47 +34,63 @@ class Connections:
         self._permits: queue.SimpleQueue[None] = queue.SimpleQueue()
         for _ in range(MOST_CONNECTIONS):
             self._permits.put(None)
-        self._timed_out_at = self._name_trusted_until = 0.0
+        self._timed_out_at = self._slow_until = self._name_trusted_until = 0.0
 
     def ask(self, command: bytes, budget: Budget) -> Any:
         """Send a command once, and return its reply."""
-        started = time.monotonic()
+        started = monotonic()
         self._permits.get()
+        idle, connection, reusable = self._idle, None, False
         try:
             # Waiting for a connection is this process's own delay, unless Redis was silent meanwhile.
             if self._timed_out_at > started:
-                budget.left -= time.monotonic() - started
+                budget.left -= monotonic() - started
             if budget.left <= 0:
-                raise redis.TimeoutError("No answer in time")
-            return self._exchange(command, budget)
-        except redis.TimeoutError:
-            self._timed_out_at, budget.left = time.monotonic(), 0
-            raise
-        finally:
-            self._permits.put(None)
-
-    def _exchange(self, command: bytes, budget: Budget) -> Any:
-        idle = self._idle
-        connection, reusable = _take(idle) or self._connect(), False
-        try:
+                raise redis.TimeoutError(_NO_ANSWER)
+            connection = _take(idle) or self._connect()
             connection.send_packed_command((command,), False)
-            if not budget.wait(connection.can_read):
-                raise redis.TimeoutError("No answer in time")
-            reply, reusable = connection.read_response(), True
+            reply, reusable = self._read(connection, budget), True
         except redis.ResponseError:
             reusable = True
             raise
+        except redis.TimeoutError:
+            self._timed_out_at, budget.left = monotonic(), 0
+            raise
         finally:
             # After any other fault, a late reply would be read as the next call's.
-            if reusable and idle is self._idle:
+            if connection and reusable and idle is self._idle:
                 idle.append(connection)
-            else:
+            elif connection:
                 connection.disconnect()
+            self._permits.put(None)
+        return reply
+
+    def _read(self, connection: Any, budget: Budget) -> Any:
+        """While replies are prompt, the socket's own timeout will do. Only slices tell who is slow."""
+        started = monotonic()
+        if started < self._slow_until or budget.left < self._timeout - _ROUNDING:
+            if not budget.wait(connection.can_read):
+                raise redis.TimeoutError(_NO_ANSWER)
+            reply = connection.read_response()
+            elapsed = monotonic() - started
+        else:
+            try:
+                reply = connection.read_response(disconnect_on_error=False)
+            except redis.TimeoutError:
+                if not connection.can_read():  # under gevent, a timer may fire though the reply is there
+                    raise
+                reply = connection.read_response()
+            if (elapsed := monotonic() - started) < SLICE:
+                budget.left -= elapsed
+                return reply
+            budget.spend_slice(elapsed)
+        if elapsed >= SLICE:
+            self._slow_until = monotonic() + _SLOW_FOR
         return reply
 
     def _connect(self) -> Any:
         # No timeout covers the look-up of a name, so it is tried first where it can be given up on.
-        unsure = self._endpoint.host_name and time.monotonic() > self._name_trusted_until
+        unsure = self._endpoint.host_name and monotonic() > self._name_trusted_until
         if unsure and not self._worker.wait_for(self._look_up_name, self._timeout):
             raise redis.TimeoutError("Its name cannot be looked up in time")
         connection = self._endpoint.connection(self._timeout)
@@ -80,7 +100,7 @@ class Connections:
     def _look_up_name(self) -> None:
         with suppress(OSError):  # redis-py will meet the same error, and as quickly
             socket.getaddrinfo(self._endpoint.host_name, None, 0, socket.SOCK_STREAM)
-            self._name_trusted_until = time.monotonic() + _TRUST_NAME_FOR
+            self._name_trusted_until = monotonic() + _TRUST_NAME_FOR
 
     def renew(self) -> None:
         """Replace every connection. Calls that are under way finish first."""

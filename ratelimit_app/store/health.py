@@ -26,7 +26,7 @@ class Health:
     def __init__(self, endpoint: Endpoint, probe: Callable[[], Exception | None], worker: Worker) -> None:
         self.failing = False
         self._endpoint, self._probe, self._worker = endpoint, probe, worker
-        self._silent_until = self._next_probe_at = 0.0
+        self.silent_until = self._next_probe_at = 0.0
         self._suspicion = ""
         self._failed_probes = 0
         self._closed = False
@@ -34,7 +34,7 @@ class Health:
     @property
     def is_silent(self) -> bool:
         """Not worth asking. A Redis that is full or read-only is: its refusals need no write, and stand."""
-        return time.monotonic() < self._silent_until
+        return time.monotonic() < self.silent_until
 
     def suspect(self, fault: Exception) -> None:
         self._suspicion = self._endpoint.describe(fault)
@@ -43,7 +43,7 @@ class Health:
 
     def hold_back(self) -> None:
         """Send nothing until a probe has been answered."""
-        self._silent_until = time.monotonic() + _VERDICT_LIFETIME
+        self.silent_until = time.monotonic() + _VERDICT_LIFETIME
 
     def close(self) -> None:
         self._closed = True
@@ -61,7 +61,7 @@ class Health:
         if fault and not _refuses_writes(fault):
             self.hold_back()
         else:
-            self._silent_until = 0
+            self.silent_until = 0
         if fault:
             self._worker.schedule(self._examine, PROBE_INTERVAL)
 

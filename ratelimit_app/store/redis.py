@@ -58,7 +58,7 @@ class RedisStore(Store):
             if connections := await server.async_connections.of_this_loop():
                 try:
                     return call.parse(
-                        await connections.ask(pack(DECIDE.by_digest, call.arguments()), call.budget)
+                        await connections.ask(pack((*DECIDE.by_digest, *call.arguments())), call.budget)
                     )
                 except NOT_RUN:
                     pass

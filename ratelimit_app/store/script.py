@@ -17,9 +17,9 @@ _ALGORITHMS = {
 class Script:
     def __init__(self, source: str) -> None:
         self.source = source
-        self.by_digest = "EVALSHA", hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()
+        self.by_digest = b"EVALSHA", hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest().encode()
         # EVAL leaves the script in Redis too, so SCRIPT LOAD, which some services forbid, is never needed.
-        self.in_full = "EVAL", source
+        self.in_full = b"EVAL", source.encode()
 
     @classmethod
     def from_file(cls, package: str, path: str) -> "Script":

@@ -23,10 +23,7 @@ NOT_RUN = (*REDIRECTS, ClusterCrossSlotError, NoScriptError, ReadOnlyError)
 
 _PROBE = HIT, "", 0, 0, f"fixed_window {10**12} 1000 0 0 e n probe", 1, 0
 
-
-def pack(script: tuple[str, str], arguments: Sequence[Any]) -> bytes:
-    command: bytes = hiredis.pack_command((*script, *arguments))  # type: ignore[arg-type]
-    return command
+pack: Callable[[Any], bytes] = hiredis.pack_command
 
 
 class Server:
@@ -48,33 +45,30 @@ class Server:
 
     def evaluate(self, script: Script, arguments: Sequence[Any], budget: Budget) -> Any:
         """`arguments` start with the number of keys."""
-        if budget.left <= 0 or self.health.is_silent:
+        health = self.health
+        if budget.left <= 0 or (health.silent_until and health.is_silent):
             raise redis.ConnectionError(f"Redis at {self.endpoint} does not answer.")
         try:
             try:
-                return self._evaluate(script, arguments, budget)
+                return self._connections.ask(pack((*script.by_digest, *arguments)), budget)
+            except NoScriptError:
+                pass
             except ReadOnlyError:
-                if self.health.failing:
+                if health.failing:
                     raise
                 self.renew()  # its name may lead to a new primary by now
-                return self._evaluate(script, arguments, budget)
+            return self._connections.ask(pack((*script.in_full, *arguments)), budget)
         except (*REDIRECTS, ClusterCrossSlotError):
             raise
         except Exception as fault:
-            self.health.suspect(fault)
+            health.suspect(fault)
             raise
-
-    def _evaluate(self, script: Script, arguments: Sequence[Any], budget: Budget) -> Any:
-        try:
-            return self._connections.ask(pack(script.by_digest, arguments), budget)
-        except NoScriptError:
-            return self._connections.ask(pack(script.in_full, arguments), budget)
 
     def probe(self) -> Exception | None:
         """Return what is wrong. It charges a counter, since a full or read-only Redis still answers PING."""
         arguments = 1, self._probe_key(), *_PROBE
         try:
-            self._connections.ask(pack(DECIDE.in_full, arguments), Budget(self._timeout))
+            self._connections.ask(pack((*DECIDE.in_full, *arguments)), Budget(self._timeout))
         except REDIRECTS:
             pass
         except Exception as fault:

@@ -8,7 +8,7 @@ from rest_framework.throttling import BaseThrottle
 
 from ratelimit_app.engine import runtime
 from ratelimit_app.web import drf
-from ratelimit_app.web.requests import matching
+from ratelimit_app.web.requests import matching, met_by
 from ratelimit_app.web.views import traits_of
 
 
@@ -20,13 +20,13 @@ class PolicyThrottle(BaseThrottle):
         if engine is None:
             return True
         state = drf.join_view(engine, request, view)
-        http = state.client.http
-        traits = state.view if state.view.drf else traits_of(view.__class__, http.method)
         # A view may choose its scope as it runs.
         scope = getattr(view, "throttle_scope", None) or ""
-        if scope != traits.scope:
-            traits = traits._replace(scope=scope)
-        state.expect(*matching(state.client.snapshot, http, traits))
+        traits, policies = met_by(state.client.snapshot, state.client.http)
+        if not traits.drf or scope != traits.scope:
+            traits = traits if traits.drf else traits_of(view.__class__, state.client.http.method)
+            policies = matching(state.client.snapshot, state.client.http, traits._replace(scope=scope))
+        state.expect(*policies)
         drf.decide_in_view(state, request)
         if not state.refusal:
             return True

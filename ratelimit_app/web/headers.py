@@ -23,16 +23,16 @@ def whole_seconds(refusal: Decision) -> int | None:
 
 def add_headers(state: RequestState, response: HttpResponseBase) -> None:
     request, refusal, styles = state.client.http, state.refusal, state.engine.conf.headers
-    headers = response.headers
+    headers = compat.stored_headers(response)
     if "HTTP_ORIGIN" in request.META:
         expose_headers(response, styles)
     if refusal:
-        headers["Cache-Control"] = "no-store"
+        headers["cache-control"] = "Cache-Control", "no-store"
         if retry_after := whole_seconds(refusal):
-            headers["Retry-After"] = str(retry_after)
+            headers["retry-after"] = "Retry-After", str(retry_after)
         if not refusal.violated_policies:
             return
-    elif _shared(request, response):
+    elif ("cache-control" in headers or compat.is_bound_for_cache(request)) and _shared(request, response):
         return  # a cache would show one client's figures to all
     if state.exempt or not (result := tightest(state)):
         return
@@ -44,18 +44,16 @@ def add_headers(state: RequestState, response: HttpResponseBase) -> None:
                 refusal.status == 429 and not result.retry
             ):  # a ban refuses while its policy's limits have room
                 remaining = 0
-        headers["X-RateLimit-Limit"] = str(result.request.spec.size)
-        headers["X-RateLimit-Remaining"] = str(remaining)
-        headers["X-RateLimit-Reset"] = str((reset + 999) // 1000)
+        headers["x-ratelimit-limit"] = "X-RateLimit-Limit", str(result.request.spec.size)
+        headers["x-ratelimit-remaining"] = "X-RateLimit-Remaining", str(remaining)
+        headers["x-ratelimit-reset"] = "X-RateLimit-Reset", str((reset + 999) // 1000)
     if "ietf" in styles:
-        headers["RateLimit-Policy"], headers["RateLimit"] = _ietf_fields(state)
+        response["RateLimit-Policy"], response["RateLimit"] = _ietf_fields(state)
 
 
 def _shared(request: HttpRequest, response: HttpResponseBase) -> bool:
-    control = response.headers.get("Cache-Control")
+    control = response.headers.get("Cache-Control", "")
     stored = compat.is_bound_for_cache(request) and response.status_code in (200, 304)
-    if control is None:
-        return stored
     return bool(stored or _FOR_CACHES.search(control)) and not _NOT_FOR_SHARED_CACHES.search(control)
 
 

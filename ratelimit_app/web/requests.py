@@ -1,4 +1,4 @@
-"""A state's two ends in a Django request: matching it to policies, and answering."""
+"""The two ends of a Django request: matching it to policies, and answering it."""
 
 import weakref
 from collections.abc import Container
@@ -28,6 +28,8 @@ from ratelimit_app.web.views import traits_of
 STATE = "_ratelimit_state"
 UNSEEN: Any = object()
 
+_LONGEST_CACHED = 200
+
 
 def view_of(request: HttpRequest) -> ViewTraits:
     route = request.resolver_match
@@ -43,6 +45,18 @@ def matching(snapshot: Snapshot, request: HttpRequest, view: ViewTraits) -> tupl
     return snapshot.match(request.method or "", request.path_info, name, view.scope, host)
 
 
+def met_by(snapshot: Snapshot, request: HttpRequest) -> tuple[ViewTraits, tuple[CompiledPolicy, ...]]:
+    """A request's view, and the policies that it meets."""
+    route = request.resolver_match
+    target = request.method, request.path_info, route and route.func, route and route.view_name
+    if (found := snapshot.by_request.get(target)) is None:
+        view = view_of(request)
+        found = view, matching(snapshot, request, view)
+        if not snapshot.by_host and len(request.path_info) + len(request.method or "") <= _LONGEST_CACHED:
+            snapshot.by_request.put(target, found)
+    return found
+
+
 def host_of(request: HttpRequest) -> str:
     try:
         return split_domain_port(request.get_host())[0]
@@ -54,8 +68,8 @@ def match(request: HttpRequest, decided: Container[str] = ()) -> RequestState | 
     """Give the request a state if any policy or rule may apply to it."""
     state = None
     if engine := runtime.engine():
-        snapshot, view = engine.snapshot, view_of(request)
-        policies = matching(snapshot, request, view)
+        snapshot = engine.snapshot
+        view, policies = met_by(snapshot, request)
         if decided:
             policies = tuple(policy for policy in policies if policy.name not in decided)
         if policies or (engine.clients.has_rules and not view.unseen):
@@ -78,8 +92,9 @@ def join(engine: Engine, request: HttpRequest) -> tuple[RequestState, bool]:
     if found is not None and found is not UNSEEN and not found.finished:
         return found, False
     matched = found is None or (found is not UNSEEN and found.matched)
-    client = Client(engine.identity, engine.snapshot, request)
-    state = RequestState(engine, client, view=view_of(request), matched=matched)
+    snapshot = engine.snapshot
+    client = Client(engine.identity, snapshot, request)
+    state = RequestState(engine, client, None, met_by(snapshot, request)[0], matched)
     setattr(request, STATE, state)
     return state, found is not None
 

@@ -20,24 +20,24 @@ local REFUSED, ADMITTED, MUST_WAIT = 0, 1, 2
 local LEASE_SHARE = 16
 
 local reply = {ADMITTED, now, 0, 0, 0, 0, 0, 0}
-local counters, objecting, exceeded = {}, {}, {}
+-- `objections` is by policy: true if a limit was exceeded, false if only its breaker objects.
+local counters, objections = {}, {}
 local refused, longest_wait, ask_again_in = false, 0, nil
 
 for index = 1, #KEYS do
-  local key, cost, extra = KEYS[index], tonumber(ARGV[3 * index + 3]), ARGV[3 * index + 4]
+  local key, cost, extra = KEYS[index], ARGV[3 * index + 3] + 0, ARGV[3 * index + 4]
   local algorithm, amount, period, burst, span, mode, charging, policy =
     match(ARGV[3 * index + 2], '^(%S+) (%d+) (%d+) (%d+) (%d+) (.) (.) (.*)')
   if operation == 'reset' then call('DEL', key) end
   local retry, wait, remaining, reset, change = open(
-    algorithm, key, tonumber(amount), tonumber(period), tonumber(burst), tonumber(span),
+    algorithm, key, amount + 0, period + 0, burst + 0, span + 0,
     operation == 'adjust' and 0 or cost, extra)
   local taken, mark = 0, 0
 
   if operation == 'adjust' then
     retry, taken, remaining, reset, mark = 0, cost, change(cost, tonumber(extra))
   elseif retry ~= 0 then
-    objecting[policy], refused = true, refused or mode == 'e'
-    exceeded[policy] = exceeded[policy] or algorithm ~= 'breaker'
+    objections[policy], refused = objections[policy] or algorithm ~= 'breaker', refused or mode == 'e'
   elseif wait < 0 and mode == 'e' then
     ask_again_in = -wait
   elseif mode == 'e' and wait > longest_wait then
@@ -63,11 +63,11 @@ for index = 1, #counters do
   local algorithm, policy, charging, units, extra, change = unpack(counters[index])
   local at = 5 * index - 1
   if algorithm == 'ban' then
-    if exceeded[policy] and reply[at] == 0 then
+    if objections[policy] and reply[at] == 0 then
       local ban = change()
       reply[at], reply[at + 2], reply[at + 3] = ban, now + ban, min(ban, 1)
     end
-  elseif not refused and not objecting[policy] and charging ~= 'a' and units > 0 then
+  elseif not refused and objections[policy] == nil and charging ~= 'a' and units > 0 then
     if charging == 'l' then units = units + min(tonumber(extra), floor((reply[at + 1] - units) / LEASE_SHARE)) end
     local remaining, reset, mark = change(units)
     reply[at + 1], reply[at + 2], reply[at + 3], reply[at + 4] = max(0, remaining), reset, units, mark

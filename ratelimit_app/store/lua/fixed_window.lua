@@ -16,7 +16,8 @@ else
 end
 
 local used, state = 0, call('GET', key)
-if state and sub(state, 1, 10) * 1000 == finish then used = tonumber(sub(state, 11)) end
+local same_window = state and sub(state, 1, 10) * 1000 == finish
+if same_window then used = tonumber(sub(state, 11)) end
 
 local retry = 0
 if cost > amount then
@@ -28,7 +29,7 @@ end
 return retry, 0, amount - used, finish, function(units, mark)
   if units > 0 or mark == finish or mark == NO_MARK then
     used = max(0, used + units)
-    call('SET', key, format('%010.0f%.0f', finish / 1000, used), 'PX', finish - now + grace)
+    write(key, format('%010u%.0f', finish / 1000, used), not same_window and finish - now)
   end
   return amount - used, finish, finish
 end

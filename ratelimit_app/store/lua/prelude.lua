@@ -17,6 +17,11 @@ if not now then
   now, grace = time[1] * 1000 + floor(time[2] / 1000), 0
 end
 
+-- Without a lifetime the key keeps the one it has, which is cheaper.
+local function write(key, value, lifetime)
+  if lifetime then call('SET', key, value, 'PX', lifetime + grace) else call('SET', key, value, 'KEEPTTL') end
+end
+
 -- Windows are aligned in UTC, and weeks start on Monday: four days after the epoch.
 local function window_end(period)
   local origin = period % (7 * DAY) == 0 and 4 * DAY or 0

@@ -4,9 +4,10 @@
 local finish = window_end(period)
 local left = finish - now
 
-local current, previous, state = 0, 0, call('GET', key)
+local current, previous, age, state = 0, 0, nil, call('GET', key)
 if state then
-  local age, middle = finish - sub(state, 1, 10) * 1000, 5 + #state / 2
+  local middle = 5 + #state / 2
+  age = finish - sub(state, 1, 10) * 1000
   if age == 0 then
     current, previous = tonumber(sub(state, 11, middle)), tonumber(sub(state, middle + 1))
   elseif age == period then
@@ -31,7 +32,9 @@ return retry, 0, amount - current - ceil(previous * left / period), finish, func
   elseif mark == NO_MARK then
     current, previous = max(0, current + units), max(0, previous + min(0, current + units))
   end
-  local layout = max(current, previous) < 1e4 and '%010.0f%04.0f%04.0f' or '%010.0f%016.0f%016.0f'
-  call('SET', key, format(layout, finish / 1000, min(current, 1e15), previous), 'PX', left + period + grace)
+  local small = max(current, previous) < 1e4
+  local value = small and format('%010u%04d%04d', finish / 1000, current, previous)
+    or format('%010u%016.0f%016.0f', finish / 1000, min(current, 1e15), previous)
+  write(key, value, age ~= 0 and left + period)
   return amount - current - ceil(previous * left / period), finish, finish
 end
