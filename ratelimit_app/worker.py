@@ -25,6 +25,9 @@ class _Entry(NamedTuple):
 class Worker:
     """Runs jobs that somebody waits for, in the caller's thread, and no others. For commands and replay."""
 
+    # A few microseconds of work that can be put off. A request does it while Redis works on its call.
+    chore: Job = int
+
     def schedule(self, job: Job, delay: float = 0, *, sql: bool = False) -> None:
         """Have a job run once, within so many seconds. `sql` says that it may use the database."""
 

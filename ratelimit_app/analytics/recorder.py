@@ -54,6 +54,7 @@ class Recorder:
     def install(self) -> None:
         """Make it this process's recorder."""
         _installed[os.getpid()] = self
+        self._worker.chore = self._fold_if_free
         errors.error_reported.connect(_flush_soon)
         compat.after_uvicorn_stops(self.flush)
 
@@ -62,7 +63,11 @@ class Recorder:
         events.append(event)
         if not self._flush_due:
             self.flush_soon()
-        if len(events) >= _FOLD_EVERY and self._folding.acquire(blocking=False):
+        if len(events) >= _FOLD_EVERY:
+            self._fold_if_free()
+
+    def _fold_if_free(self) -> None:
+        if self._events and self._folding.acquire(blocking=False):
             try:
                 self._fold()
             except Exception:

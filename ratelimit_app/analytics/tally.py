@@ -38,8 +38,8 @@ class Tally:
     def fold(self, events: Iterable[Event]) -> None:
         visits = self._visits
         for event in events:
-            at, checks, refusal, client, tier, endpoint, _, _, waited = event
-            key = (at // MINUTE, client, tier, endpoint, *checks)
+            at, checks, tier, endpoint = event.at, event.checks, event.tier, event.endpoint
+            key = (at // MINUTE, event.client, tier, endpoint, *checks)
             visit = visits.get(key)
             listed = True
             if visit is None:
@@ -53,11 +53,11 @@ class Tally:
                     visit = visits[key] = [0, at, at] + [-1] * len(checks)
             visit[0] += 1
             visit[2] = at
-            place, objected = _FIRST_PEAK, refusal is not None
+            place, objected = _FIRST_PEAK, event.refusal is not None
             for check in checks.values():
-                for request, _, retry, remaining, _, _, _ in check.results:
-                    spec = request.spec
-                    if retry:
+                for result in check.results:
+                    spec, remaining = result.request.spec, result.remaining
+                    if result.retry:
                         objected = True
                     if spec.kind is RATE and remaining >= 0 and spec.size:
                         used = 100 * (spec.size - remaining) // spec.size
@@ -68,7 +68,7 @@ class Tally:
                 listed = False
             if not listed:
                 self._unlisted += 1
-            if waited:
+            if waited := event.waited:
                 for policy in ALL_POLICIES, *checks:
                     self._add(at // MINUTE, policy, tier, "held", endpoint, 1)
                     self._add(at // MINUTE, policy, tier, "held_for", endpoint, waited)

@@ -163,7 +163,8 @@ class PolicyCheck:
         return [*adjustments, result.adjustment(target - result.taken)]
 
 
-class Event(NamedTuple):
+@dataclass(slots=True, eq=False)
+class Event:
     """A request that met a policy or was blocked, once all its stages are over."""
 
     at: int

@@ -8,8 +8,6 @@ from ratelimit_app.models.clients import AccessRule
 def settled_by_rules(state: RequestState, authenticated: bool) -> bool:
     """Whether no policy gets a say. Safe to repeat after WouldBlock."""
     client, clients = state.client, state.engine.clients
-    if not (clients.has_rules or state.view.for_operators or state.exempt):
-        return False
     if state.view.for_operators and client.is_operator():
         state.grant_exemption()
         state.leave_for_later()

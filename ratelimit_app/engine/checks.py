@@ -41,10 +41,10 @@ def build_checks(state: RequestState, authenticated: bool) -> list[PolicyCheck]:
 
 def effective_policy(state: RequestState, policy: CompiledPolicy) -> EffectivePolicy:
     client, engine = state.client, state.engine
-    clients, name, share = engine.clients, policy.name, 1.0
-    overridden = name in clients.networks.overridden or name in clients.personally_overridden
+    overridden = policy.name in engine.clients.overridden
     if policy.usual and not overridden:
         return policy.by_tier.get(client.tier, policy.usual)
+    share = 1.0
     if adaptive := policy.policy.adaptive:
         # Our own holding, and a view's work, are not time spent in the server's queue.
         just_arrived = not (state.waited or state.finished)
@@ -52,7 +52,9 @@ def effective_policy(state: RequestState, policy: CompiledPolicy) -> EffectivePo
             engine.load.observe(client.http, client.name)
         share = engine.load.share(adaptive, client.tier, client.snapshot)
     region = client.region if policy.by_region else ""
-    return policy.effective_for(client.tier, region, client.overrides(name) if overridden else (), share)
+    return policy.effective_for(
+        client.tier, region, client.overrides(policy.name) if overridden else (), share
+    )
 
 
 def checked_cost(cost: object) -> int:

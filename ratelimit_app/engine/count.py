@@ -27,8 +27,8 @@ def count(state: RequestState, checks: list[PolicyCheck], operation: str) -> Ste
         return reply
 
     spending = engine.leases.spend(requests, state.now) if leased and operation == HIT else None
-    if spending and not spending.uncovered:
-        return spending.reply()
+    if isinstance(spending, Reply):
+        return spending
     longest_wait = 0 if not state.may_wait else NO_CAP if on_event_loop.get() else engine.longest_sleep
     asked = spending.uncovered if spending else requests
     yield (call := Call(engine.store, operation, asked, state.budget, state.now, longest_wait))

@@ -46,11 +46,6 @@ class Spending:
     results: list[CounterResult | None]
     uncovered: list[CounterRequest]
     now: int
-    store_time: int
-
-    def reply(self) -> Reply:
-        """Once nothing is uncovered."""
-        return make(Reply, (ADMITTED, self.store_time, 0, self.results))
 
 
 class Leases:
@@ -59,25 +54,38 @@ class Leases:
         self._leases: dict[str, _Lease] = {}
         self._lock = threading.Lock()
 
-    def spend(self, requests: list[CounterRequest], frozen: int | None) -> Spending:
-        now = milliseconds(frozen)
-        spending = Spending([], [], now, now)
+    def spend(self, requests: list[CounterRequest], frozen: int | None) -> Reply | Spending:
+        """The reply, if leases cover every request."""
+        now = store_time = milliseconds(frozen)
+        results: list[CounterResult | None] = []
+        uncovered = []
         with self._lock:
             for request in requests:
-                lease, result = self._leases.get(request.key), None
+                lease, result, cost = self._leases.get(request.key), None, request.cost
                 if not lease or lease.payment.request.spec is not request.spec:
-                    spending.uncovered.append(request)
-                elif lease.since <= now < lease.until and lease.units >= request.cost:
-                    lease.units -= request.cost
-                    lease.spent += request.cost
-                    _, store, _, remaining, reset, _, window = lease.payment
-                    figures = request, store, 0, remaining + lease.units, reset, request.cost, window
+                    uncovered.append(request)
+                elif lease.since <= now < lease.until and lease.units >= cost:
+                    lease.units -= cost
+                    lease.spent += cost
+                    paid, store_time = lease.payment, now + lease.clock_offset
+                    figures = (
+                        request,
+                        paid.store,
+                        0,
+                        paid.remaining + lease.units,
+                        paid.reset,
+                        cost,
+                        paid.window,
+                    )
                     result = make(CounterResult, figures)
-                    spending.store_time = now + lease.clock_offset
                 else:
-                    spending.uncovered.append(replace(request, batch=lease.next_batch(now)))
-                spending.results.append(result)
-        return spending
+                    uncovered.append(replace(request, batch=lease.next_batch(now)))
+                results.append(result)
+        return (
+            Spending(results, uncovered, now)
+            if uncovered
+            else make(Reply, (ADMITTED, store_time, 0, results))
+        )
 
     def keep(self, spending: Spending, reply: Reply) -> Reply:
         """Keep what was paid beyond the requests' own cost, and return the reply for all of them."""

@@ -5,7 +5,7 @@ access rules -> identify -> build checks -> count -> verdict        once answere
 
 from ratelimit_app.analytics.redaction import logged_path
 from ratelimit_app.core.blocking import WouldBlock
-from ratelimit_app.core.counting import SLOTS, Event, PolicyCheck, make
+from ratelimit_app.core.counting import SLOTS, Event, PolicyCheck
 from ratelimit_app.engine.access import settled_by_rules
 from ratelimit_app.engine.checks import build_checks
 from ratelimit_app.engine.count import count
@@ -38,7 +38,8 @@ def apply(state: RequestState, checks: list[PolicyCheck], operation: str = HIT) 
 
 
 def _prepare(state: RequestState, authenticated: bool) -> list[PolicyCheck]:
-    return [] if settled_by_rules(state, authenticated) else build_checks(state, authenticated)
+    has_rules = state.engine.clients.has_rules or state.view.for_operators or state.exempt
+    return [] if has_rules and settled_by_rules(state, authenticated) else build_checks(state, authenticated)
 
 
 def finish(state: RequestState, status: int | None, keep_slots: bool = False) -> Steps:
@@ -47,7 +48,8 @@ def finish(state: RequestState, status: int | None, keep_slots: bool = False) ->
     state.finish(None if state.refusal else status)
     if undecided:
         yield from decide(state)
-    if state.follows_up or state.refusal or state.exempt:
+    # A stage that refuses takes nothing, so a flood has nothing to refund.
+    if state.follows_up or state.exempt or (state.refusal and state.has_paid):
         yield from settle(state, keep_slots)
     if state.refusal and state.engine.sends_signals and has_receivers():
         yield InThread(send_signals, state)
@@ -77,5 +79,6 @@ def _record(state: RequestState) -> None:
     route, method = client.http.resolver_match, client.http.method or ""
     endpoint = route.route or "/" if route else ""
     path = logged_path(client.http) if refusal or state.shadowed else ""
-    fields = at, state.checks, refusal, client.name, client.tier, endpoint, method, path, state.waited
-    state.engine.record(make(Event, fields))
+    state.engine.record(
+        Event(at, state.checks, refusal, client.name, client.tier, endpoint, method, path, state.waited)
+    )

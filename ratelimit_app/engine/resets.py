@@ -41,8 +41,8 @@ def reset_keys(
 
 def _every_counter(state: RequestState, policy: Policy) -> EffectivePolicy:
     """Any tier or override may have counted under a key, with any algorithm that its period allows."""
-    clients, rates = state.engine.clients, [limit.rate for limit in policy.limits]
-    if policy.name in clients.personally_overridden or policy.name in clients.networks.overridden:
+    rates = [limit.rate for limit in policy.limits]
+    if policy.name in state.engine.clients.overridden:
         rates += _overridden_rates(policy.name)
     limits = [
         Limit(Rate(1, period), algorithm)

@@ -66,6 +66,14 @@ class RequestState:
     def finished(self) -> bool:
         return self.phase is FINISHED
 
+    @property
+    def has_paid(self) -> bool:
+        for check in self.checks.values():
+            for result in check.results:
+                if result.taken:
+                    return True
+        return False
+
     def call(self, operation: str, requests: list[CounterRequest], store: Store | None = None) -> Call:
         return Call(store or self.engine.store, operation, requests, self.budget, self.now)
 
@@ -114,11 +122,12 @@ class RequestState:
                 self.shadowed = True
 
     def take_reply(self, checks: list[PolicyCheck], reply: Reply) -> None:
-        _, self.at, _, results = reply
-        for check in checks[:-1]:
-            count = len(check.requests)
-            check.results, results = results[:count], results[count:]
-        checks[-1].results = results
+        self.at, results, last = reply.at, reply.results, checks[-1]
+        for check in checks:
+            if check is not last:
+                count = len(check.requests)
+                check.results, results = results[:count], results[count:]
+        last.results = results
 
     def add_wait(self, milliseconds: int) -> None:
         self.waited += milliseconds

@@ -1,11 +1,9 @@
 """Reading the store's answers as one decision."""
 
-from ratelimit_app.core.counting import NEVER, RATE, UNREAD, CounterResult, Outcome, PolicyCheck
+from ratelimit_app.core.counting import BREAKER, NEVER, RATE, UNREAD, CounterResult, PolicyCheck
 from ratelimit_app.core.decision import Decision
 from ratelimit_app.engine.state import RequestState
 from ratelimit_app.store.base import REFUSED, Reply
-
-_NOT_THE_CLIENTS_DOING = (Outcome.BREAKER, Outcome.STORE_DOWN)
 
 
 def tightest(state: RequestState, *, hidden_too: bool = False) -> CounterResult | None:
@@ -48,7 +46,7 @@ def refusal_of(state: RequestState) -> Decision:
         for result in check.results:
             if result.retry and result.request.spec.enforced:
                 retry, never = max(retry, result.retry), never or result.retry == NEVER
-                if result.outcome not in _NOT_THE_CLIENTS_DOING:
+                if result.remaining != UNREAD and result.request.spec.kind is not BREAKER:
                     status = 429
                 if not check.effective.policy.hide_headers and name not in violated:
                     violated += (name,)

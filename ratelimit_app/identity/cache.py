@@ -42,6 +42,7 @@ class ClientCache:
         self.has_personal_rules = rules
         self.has_rules = self.has_networks or rules
         self.personally_overridden = frozenset(overridden)  # names of policies
+        self.overridden = self.personally_overridden | networks.overridden
 
     def profile(self, subject: str) -> Profile:
         profile: Profile | None = self._entries.get(subject)

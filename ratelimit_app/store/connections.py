@@ -49,6 +49,7 @@ class Connections:
                 raise redis.TimeoutError(_NO_ANSWER)
             connection = _take(idle) or self._connect()
             connection.send_packed_command((command,), False)
+            self._worker.chore()
             reply, reusable = self._read(connection, budget), True
         except redis.ResponseError:
             reusable = True

@@ -11,7 +11,7 @@ from ratelimit_app import compat
 from ratelimit_app.engine.corrections import correct
 from ratelimit_app.engine.engine import Engine
 from ratelimit_app.engine.pipeline import decide, finish
-from ratelimit_app.engine.state import DECIDING, RequestState
+from ratelimit_app.engine.state import DECIDING, FINISHED, RequestState
 from ratelimit_app.engine.steps import run
 from ratelimit_app.web.headers import whole_seconds
 from ratelimit_app.web.requests import STATE, close, join
@@ -38,7 +38,7 @@ def join_view(engine: Engine, request: Request, view: Any) -> RequestState:
 
 def _finalize(state: RequestState, finalize: Any, *args: Any, **kwargs: Any) -> HttpResponseBase:
     response: HttpResponseBase = finalize(*args, **kwargs)
-    return response if state.finished else close(state, response)
+    return response if state.phase is FINISHED else close(state, response)
 
 
 def _crash(state: RequestState, reraise: Any, error: Exception) -> None:
@@ -62,8 +62,9 @@ def decide_in_view(state: RequestState, request: Request) -> None:
         state.enter_drf_view()
     if state.phase is not DECIDING:
         return
-    if any(policy.needs_identity for policy in state.pending):
-        request.user  # noqa: B018  # a view may leave authentication until someone asks
+    for policy in state.pending:
+        if policy.needs_identity:
+            request.user  # noqa: B018  # a view may leave authentication until someone asks
     run(decide(state))
 
 
@@ -111,7 +112,7 @@ def decide_after_authentication() -> None:
 
 def _initial_then_decide(initial: Any, view: Any, request: Request, *args: Any, **kwargs: Any) -> None:
     state = getattr(compat.django_request(request), STATE, None)
-    if state is None or state.finished or (state.phase is not DECIDING and not _misjudged(state)):
+    if state is None or state.phase is FINISHED or (state.phase is not DECIDING and not _misjudged(state)):
         initial(view, request, *args, **kwargs)
         return
     state.client.enter_view(request)
