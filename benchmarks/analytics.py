@@ -16,7 +16,7 @@ from benchmarks.harness.timing import CLIENTS, measure
 from ratelimit_app import testing
 from ratelimit_app.analytics.aggregation import aggregate
 from ratelimit_app.analytics.batch import MEASURES
-from ratelimit_app.core.counting import Event, Line, PolicyCheck
+from ratelimit_app.core.counting import CounterRequest, CounterResult, Event, PolicyCheck
 from ratelimit_app.core.decision import Decision
 from ratelimit_app.engine import runtime
 from ratelimit_app.models import ThrottleLog
@@ -122,24 +122,21 @@ def rolling_up():
 
 def record(clients, refused, per_second):
     chance, recorder = random.Random(0), runtime.running().recorder
-    rules = [CompiledPolicy(policy).rule for policy in parse_document("version: 1\n" + POLICIES).policies]
+    rules = [CompiledPolicy(policy).usual for policy in parse_document("version: 1\n" + POLICIES).policies]
     first = round(time.time() * 1000) - EVENTS * 1000 // per_second
     with testing.clock():
         for number in range(EVENTS):
             client, page = chance.randrange(clients), chance.randrange(20)
-            lines = [Line(rule.counters[0], "", 1) for rule in rules]
-            for line in lines:
-                line.remaining = chance.randrange(line.counter.size)
             refusal = Decision(False) if chance.random() < refused else None
-            if refusal:
-                lines[0].retry, lines[0].remaining = 30_000, 0
-            charges = {
-                rule.policy.name: PolicyCheck(rule, "", 1, [line])
-                for rule, line in zip(rules, lines, strict=True)
-            }
+            checks = {}
+            for effective in rules:
+                request = CounterRequest(effective.counters[0], "", 1)
+                figures = (30_000, 0) if refusal and not checks else (0, chance.randrange(request.spec.size))
+                result = CounterResult(request, None, *figures)
+                checks[effective.policy.name] = PolicyCheck(effective, "", 1, [request], [result])
             at, tier = first + number * 1000 // per_second, f"tier-{1 + client % 3}"
             recorder.record(
-                Event(at, charges, refusal, f"user:{client}", tier, f"{page}/", "GET", f"/{page}/")
+                Event(at, checks, refusal, f"user:{client}", tier, f"{page}/", "GET", f"/{page}/")
             )
             if number % per_second == 0:
                 recorder.send()

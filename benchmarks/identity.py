@@ -60,10 +60,9 @@ def among_blocked(count):
     networks = (ipaddress.ip_network((0x20000000 + (n << 16), 16 + n % 17)) for n in range(count))
     AccessRule.objects.bulk_create(AccessRule(subject=f"net:{network}") for network in networks)
     # Rules apply to every path, so each case puts back what the process had loaded for it.
-    loaded = {
-        name: getattr(runtime.engine().clients, name) for name in ("networks", "has_networks", "has_rules")
-    }
-    case.context = lambda: mock.patch.multiple(runtime.engine().clients, **loaded)
+    clients = runtime.engine().clients
+    loaded = {name: getattr(clients, name) for name in ("networks", "has_networks", "has_rules")}
+    case.context = lambda: mock.patch.multiple(clients, **loaded, set_common=lambda *given, **more: None)
     return case
 
 

@@ -1,28 +1,17 @@
-"""Whether the middleware's cost grows with policies, clients or a log's entries; and large imports."""
+"""Whether the middleware's cost grows with policies, clients or a log's entries."""
 
 import contextlib
-import io
 import itertools
-import time
-from pathlib import Path
 
-from django.contrib.auth.models import User
-from django.core.management import call_command
-from django.db import connection
-from django.test import Client
 from django.urls import path
 
 from benchmarks.harness import ours, peers
 from benchmarks.harness.endpoints import Endpoint, plain_baseline, plain_view
 from benchmarks.harness.tables import print_table
 from benchmarks.harness.timing import measure
-from ratelimit_app import models
 from ratelimit_app.core.policy import Limit, Policy, PolicySet
 from ratelimit_app.engine import runtime
 from ratelimit_app.policies.snapshot import Snapshot
-from tests.admin.editing_pages import Page, policy_url
-from tests.policies.large_files import many_policies
-from tests.servers import Postgres, Site
 
 RATES = ["200/min"]
 
@@ -103,45 +92,6 @@ def run(redis):
     ]
     measure(clients)
     print_overheads("Clients, each with a counter in Redis", clients)
-
-    with Postgres() as postgres:
-        for database in None, postgres:
-            # Enforcement is off, so that no reload of the policies is timed with an edit.
-            with Site(postgres=database, RATELIMIT_APP={"ENABLED": False}) as site:
-                print(site.python("from benchmarks import scale; scale.editing()"))
-
-
-def editing(count=10_000):
-    """Runs in a site's own process and folder."""
-    rows = []
-
-    @contextlib.contextmanager
-    def timed(name):
-        start = time.perf_counter()
-        yield
-        rows.append([name, f"{time.perf_counter() - start:.2f}"])
-
-    def load(name, text, *options):
-        Path("policies.yaml").write_text(text)
-        with timed(name):
-            call_command("ratelimit_import", "policies.yaml", *options, stdout=io.StringIO())
-
-    load("Import", many_policies(count))
-    load("Import the same again", many_policies(count))
-    load("Import, with a rate changed in each", many_policies(count, rate="70/min"))
-    with timed("Save one through the ORM"):
-        policy = models.Policy.objects.get(name="api-7")
-        policy.cost = 2
-        policy.save()
-    browser = Client()
-    browser.force_login(User.objects.create_superuser("operator"))
-    form = Page(browser.get(policy_url("api-7")))
-    with timed("Save one in the admin"):
-        assert form.submit({"cost": 3}).status_code == 302
-    load("Prune all but one", many_policies(1), "--prune")
-    print_table(
-        f"{count:,} policies of three limits, on {connection.display_name}", ["Edit", "Seconds"], rows
-    )
 
 
 def drf_with_long_log(entries):
