@@ -66,7 +66,7 @@ def _set_up(state: Health) -> Iterator[Badge]:
         advice = _("Code names them, but they are not stored, so those requests are not limited.")
         yield Badge("bad", _("Missing policies: %s") % ", ".join(state.missing_policies), advice)
     others = sorted(
-        name for name in state.troubles if name.partition(":")[0] not in ("proxy", "missing", "store")
+        name for name in state.recent_errors if name.partition(":")[0] not in ("proxy", "missing", "store")
     )
     if others:
         yield Badge(

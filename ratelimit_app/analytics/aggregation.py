@@ -44,6 +44,6 @@ def _drain(buffer: Buffer | None, progress: Callable[[int], object]) -> int:
             buffer.release(batch)
             requests += added
             progress(added)
-        buffer.forget_troubles(before=now() - DAY)
+        buffer.forget_errors(before=now() - DAY)
     rollups.close_waits()
     return requests

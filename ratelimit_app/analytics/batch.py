@@ -56,10 +56,10 @@ class Batch:
     token: str = field(default_factory=lambda: secrets.token_hex(16))
     totals: Totals = field(default_factory=Counter)
     details: list[str] = field(default_factory=list)  # each is JSON: [requests, visits, refusals]
-    troubles: dict[str, int] = field(default_factory=dict)  # when each was last seen
+    errors: dict[str, int] = field(default_factory=dict)  # when each was last seen
 
     def __bool__(self) -> bool:
-        return bool(self.totals or self.details or self.troubles)
+        return bool(self.totals or self.details or self.errors)
 
     def read_details(self) -> tuple[list[Visit], list[Refusal]]:
         """Text is made storable here, so that no request pays for it."""

@@ -14,6 +14,7 @@ MOST_TOTALS = 100_000
 MOST_BYTES = 32_000_000
 _BYTES_TAKEN = 2_000_000
 _KEEP_SECONDS = 30 * 86_400
+_ERRORS = "troubles"  # as it has been stored
 _STEM = "{analytics}:"  # one hash tag, so that a Cluster keeps the keys together
 _PUSH, _TAKE = (Script.from_file(__package__, f"lua/{name}.lua") for name in ("push", "take"))
 _LAG = Script("return {redis.call('TIME')[1], unpack(redis.call('HMGET', KEYS[1], 'taken_since', 'since'))}")
@@ -37,12 +38,12 @@ class Buffer:
     def push(self, batch: Batch, now: int) -> None:
         """Safe to repeat when the reply is lost, as long as no other batch is pushed in between."""
         totals = {"\t".join(map(str, key)): str(count) for key, count in batch.totals.items()}
-        troubles = {name: str(at) for name, at in batch.troubles.items()}
+        errors = {name: str(at) for name, at in batch.errors.items()}
         self._run(
             _PUSH,
-            ("tokens", "state", "totals", "details", "lifetime", "troubles"),
+            ("tokens", "state", "totals", "details", "lifetime", _ERRORS),
             *(batch.token, self._pushed, now - now % MINUTE, _KEEP_SECONDS, MOST_TOTALS, MOST_BYTES),
-            *(json.dumps(totals), json.dumps(troubles), *batch.details),
+            *(json.dumps(totals), json.dumps(errors), *batch.details),
         )
         self._pushed = batch.token
 
@@ -75,12 +76,12 @@ class Buffer:
         """Counts by policy, tier and measure that only ever grow, and need no roll-up."""
         return {tuple(key.split("\t")): count for key, count in self._numbers("lifetime").items()}
 
-    def troubles(self) -> dict[str, int]:
-        return self._numbers("troubles")
+    def errors(self) -> dict[str, int]:
+        return self._numbers(_ERRORS)
 
-    def forget_troubles(self, before: int) -> None:
-        if old := [name for name, at in self.troubles().items() if at < before]:
-            self._store.execute("HDEL", self._stem + "troubles", *old)
+    def forget_errors(self, before: int) -> None:
+        if old := [name for name, at in self.errors().items() if at < before]:
+            self._store.execute("HDEL", self._stem + _ERRORS, *old)
 
     def _numbers(self, name: str) -> dict[str, int]:
         fields = self._store.execute("HGETALL", self._stem + name)

@@ -12,7 +12,7 @@ from django.db.models import Sum
 from ratelimit_app import errors
 from ratelimit_app.analytics.buffer import Buffer
 from ratelimit_app.analytics.recorder import STORE_FAULTS, current_store
-from ratelimit_app.analytics.tables import ROLLED_UP, TROUBLE, now
+from ratelimit_app.analytics.tables import ERROR, ROLLED_UP, now
 from ratelimit_app.conf import get_conf
 from ratelimit_app.core.duration import DAY, HOUR
 from ratelimit_app.models.policies import Policy
@@ -20,7 +20,7 @@ from ratelimit_app.models.rollups import ALL_POLICIES, Sighting, TrafficRollup
 
 # Longer than cron's shortest interval, with time to spare.
 LATE_AFTER_SECONDS = 150
-# A trouble that goes on is noted again every five minutes.
+# An error that goes on is noted again every five minutes.
 _RECENT_SECONDS = 15 * 60
 
 
@@ -37,7 +37,7 @@ class Health:
     unlisted: int = 0
     proxy_trouble: bool = False
     missing_policies: list[str] = field(default_factory=list)
-    troubles: dict[str, float] = field(default_factory=dict)  # each process's recent ones, by name
+    recent_errors: dict[str, float] = field(default_factory=dict)  # of all processes, by name
     tables_readable: bool = False
 
     @property
@@ -57,14 +57,14 @@ def health() -> Health:
                 state.store, state.rollup_lag = "memory", 0
             elif not buffer.is_down:
                 state.rollup_lag, dropped = buffer.lag(), buffer.dropped()
-                seen += [(name, at / 1000) for name, at in buffer.troubles().items()]
+                seen += [(name, at / 1000) for name, at in buffer.errors().items()]
                 state.store = "down" if store.failing else "ok"
 
     stored_policies: set[str] = set()
     with suppress(DatabaseError):
         for name, at in Sighting.objects.values_list("name", "at"):
-            if name.startswith(TROUBLE):
-                seen.append((name.removeprefix(TROUBLE), at / 1000))
+            if name.startswith(ERROR):
+                seen.append((name.removeprefix(ERROR), at / 1000))
             elif name == ROLLED_UP:
                 state.rolled_up_at = at / 1000
         hours = TrafficRollup.objects.filter(grain=HOUR, start__gt=now() - DAY, policy=ALL_POLICIES)
@@ -73,10 +73,10 @@ def health() -> Health:
         state.tables_readable = True
 
     state.lost, state.unlisted = dropped["lost"], dropped["unlisted"]
-    state.troubles = {name: at for name, at in sorted(seen) if at > time.time() - _RECENT_SECONDS}
-    state.proxy_trouble = "proxy" in state.troubles
-    missing = {name.removeprefix("missing:") for name in state.troubles if name.startswith("missing:")}
+    state.recent_errors = {name: at for name, at in sorted(seen) if at > time.time() - _RECENT_SECONDS}
+    state.proxy_trouble = "proxy" in state.recent_errors
+    missing = {name.removeprefix("missing:") for name in state.recent_errors if name.startswith("missing:")}
     state.missing_policies = sorted(missing - stored_policies)
-    if state.store == "ok" and "store" in state.troubles:
+    if state.store == "ok" and "store" in state.recent_errors:
         state.store = "recovered"
     return state

@@ -10,8 +10,8 @@ from ratelimit_app.analytics.aggregation import aggregate
 from ratelimit_app.analytics.privacy import stored_names
 from ratelimit_app.analytics.rollups import GRAINS
 from ratelimit_app.analytics.tables import (
+    ERROR,
     PRUNED,
-    TROUBLE,
     as_datetime,
     delete_all,
     note,
@@ -45,7 +45,7 @@ def prune(progress: Callable[[int], object] = int) -> int:
     log_start = today - conf.log_retention_days * DAY
     old: list[QuerySet[Any]] = [
         rows(ThrottleLog).filter(at__lt=as_datetime(log_start)).order_by("at"),
-        rows(Sighting).filter(name__startswith=TROUBLE, at__lt=today - DAY),
+        rows(Sighting).filter(name__startswith=ERROR, at__lt=today - DAY),
     ]
     if last_receipt > _RECEIPTS_KEPT:
         old.append(rows(Receipt).filter(pk__lte=last_receipt - _RECEIPTS_KEPT))

@@ -15,7 +15,7 @@ from ratelimit_app.analytics import rollups
 from ratelimit_app.analytics.batch import Batch, Totals, storable
 from ratelimit_app.analytics.buffer import Buffer
 from ratelimit_app.analytics.privacy import hashed
-from ratelimit_app.analytics.tables import TROUBLE, database, now
+from ratelimit_app.analytics.tables import ERROR, database, now
 from ratelimit_app.analytics.tally import MOST_TOTALS, Tally
 from ratelimit_app.core.counting import Event
 from ratelimit_app.core.duration import HOUR
@@ -93,7 +93,7 @@ class Recorder:
         with self._sending:
             self._gather()
             if self.store.failing:
-                self._waiting.troubles["store"] = now()
+                self._waiting.errors["store"] = now()
             while (self._unconfirmed or self._waiting) and not (self._buffer and self._buffer.is_down):
                 if not self._unconfirmed:
                     self._unconfirmed, self._waiting = self._waiting, Batch()
@@ -121,11 +121,11 @@ class Recorder:
             tally, self._tally = self._tally, Tally()
         if tally:
             self._keep(*tally.close(self._disguise))
-        troubles = errors.recent_errors.copy()
-        for name, at in troubles.items() - self._errors.items():
-            if len(self._waiting.troubles) < MOST_TOTALS:
-                self._waiting.troubles[storable(name, LONGEST_NAME - len(TROUBLE))] = round(at * 1000)
-        self._errors = troubles
+        recent = errors.recent_errors.copy()
+        for name, at in recent.items() - self._errors.items():
+            if len(self._waiting.errors) < MOST_TOTALS:
+                self._waiting.errors[storable(name, LONGEST_NAME - len(ERROR))] = round(at * 1000)
+        self._errors = recent
 
     def _keep(self, totals: Totals, details: str) -> None:
         """Add to what waits to be sent, which grows for as long as the store is down."""

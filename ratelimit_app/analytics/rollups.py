@@ -6,7 +6,7 @@ from typing import Any
 
 from ratelimit_app.analytics import follow_ups, top_clients, usage
 from ratelimit_app.analytics.batch import MEASURES, Batch, Refusal, Totals
-from ratelimit_app.analytics.tables import TROUBLE, as_datetime, chunks, note, now, rows, sole_writer, write
+from ratelimit_app.analytics.tables import ERROR, as_datetime, chunks, note, now, rows, sole_writer, write
 from ratelimit_app.core.counting import NEVER
 from ratelimit_app.core.duration import DAY, HOUR, MINUTE
 from ratelimit_app.models.log import ThrottleLog
@@ -35,7 +35,7 @@ def add(batch: Batch) -> int:
         _log(refusals)
         top_clients.add(visits, refusals)
         usage.add(visits)
-        note({TROUBLE + name: at for name, at in batch.troubles.items()})
+        note({ERROR + name: at for name, at in batch.errors.items()})
     return sum(count for key, count in batch.totals.items() if (key[1], key[3]) == (ALL_POLICIES, "requests"))
 
 

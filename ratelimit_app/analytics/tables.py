@@ -15,7 +15,7 @@ from ratelimit_app.models.rollups import Sighting, TrafficRollup
 
 ROLLED_UP = "job:rollup"
 PRUNED = "job:prune"
-TROUBLE = "trouble:"
+ERROR = "trouble:"
 _MOST_PARAMETERS = 900  # SQLite may take no more than 999
 
 _Row = TypeVar("_Row", bound=Model)

@@ -1,7 +1,7 @@
 """The receipt by which a gateway hands its charges to the middleware behind it.
 
 It is signed for one address, method and path, and holds the store's answer for each counter. So the gateway
-is a stage like any other: its figures count in the headers, and a later refusal gives back what it took.
+is a stage like any other: its figures count in the headers, and a later refusal refunds what it took.
 """
 
 import secrets

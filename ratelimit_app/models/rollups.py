@@ -120,7 +120,7 @@ class Receipt(models.Model):
 
 
 class Sighting(models.Model):
-    """When a job last ran, or a trouble was last seen."""
+    """When a job last ran, or an error was last seen."""
 
     name = models.CharField(max_length=LONGEST_NAME, primary_key=True)
     at = models.BigIntegerField(default=0)

@@ -84,7 +84,7 @@ class Connections:
             if (elapsed := monotonic() - started) < SLICE:
                 budget.left -= elapsed
                 return reply
-            budget.spend_slice(elapsed)
+            budget.left -= min(elapsed, budget.left / 2)  # it is not known whose delay that was
         if elapsed >= SLICE:
             self._slow_until = monotonic() + _SLOW_FOR
         return reply

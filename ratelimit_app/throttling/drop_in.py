@@ -106,7 +106,7 @@ class SimpleRateThrottle(throttling.SimpleRateThrottle):
             state = drf.join_view(engine, request, view)
             traits = state.view if state.view.drf else traits_of(view.__class__, http.method)
             return traits.exempt or self._ask_in_view(state, request, view, operation)
-        # Called by hand: nothing else will end this state.
+        # Called by hand: nothing else will finish it.
         state = RequestState(engine, Client(engine.identity, engine.snapshot, http))
         self._decide(state, operation)
         if operation == HIT or state.refusal:

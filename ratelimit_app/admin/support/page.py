@@ -7,6 +7,7 @@ from django.http import HttpRequest, HttpResponse
 from ratelimit_app.admin.client_links import page_url
 from ratelimit_app.admin.page import PageAdmin
 from ratelimit_app.support.client_query import SupportError
+from ratelimit_app.sync.replica import patiently
 
 
 class SupportPage(PageAdmin):
@@ -16,7 +17,8 @@ class SupportPage(PageAdmin):
         pages = "clientlookup", "requesttester", "policy", "override", "accessrule", "throttlelog"
         context["urls"] = {name: page_url(self.admin_site, request, name) for name in pages}
         try:
-            return self.search(request, request.POST or request.GET or None, context)
+            with patiently():
+                return self.search(request, request.POST or request.GET or None, context)
         except SupportError as error:
             context["problem"] = str(error)
             return None

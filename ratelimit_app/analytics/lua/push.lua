@@ -1,15 +1,15 @@
 -- Adds a process's batch to the buffer, once however often it is sent.
 --
--- KEYS     tokens, state, totals, details, lifetime, troubles
+-- KEYS     tokens, state, totals, details, lifetime, errors
 -- ARGV     token, the sender's previous token, the current minute, seconds to keep, the most totals, the most
---          bytes of details, then as JSON the totals and the troubles, then the details
+--          bytes of details, then as JSON the totals and the errors, then the details
 -- totals   "minute policy tier measure endpoint", joined by tabs, to a count
 
-local tokens, state, totals, details, lifetime, troubles = unpack(KEYS)
+local tokens, state, totals, details, lifetime, errors = unpack(KEYS)
 local minute, most_totals, most_bytes = ARGV[3], tonumber(ARGV[5]), tonumber(ARGV[6])
 local counts, seen = cjson.decode(ARGV[7]), cjson.decode(ARGV[8])
 local call = redis.call
-local MOST_SENDERS, MOST_TROUBLES, MOST_SERIES = 10000, 200, 20000
+local MOST_SENDERS, MOST_ERRORS, MOST_SERIES = 10000, 200, 20000
 
 local now = call('TIME')[1]
 -- The first write is one that a full Redis refuses, so that the rest cannot pass its limit.
@@ -53,7 +53,7 @@ for index = 9, #ARGV do
 end
 
 for name, at in pairs(seen) do
-  if fits(troubles, name, MOST_TROUBLES) then call('HSET', troubles, name, at) end
+  if fits(errors, name, MOST_ERRORS) then call('HSET', errors, name, at) end
 end
 if next(counts) then call('HSETNX', state, 'since', now) end
 for _, key in ipairs(KEYS) do call('EXPIRE', key, ARGV[4]) end

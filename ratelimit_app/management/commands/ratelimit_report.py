@@ -45,7 +45,8 @@ class Command(BaseCommand):
                         f"There is no {kind} {options[kind]!r}. Known: {', '.join(known) or 'none'}."
                     )
             figures = report(Window.last(length, options["policy"], options["tier"] or None))
-        figures["health"] = asdict(health())
+        figures["health"] = state = asdict(health())
+        state["troubles"] = state.pop("recent_errors")
         if options["json"]:
             self.stdout.write(json.dumps(figures, indent=2))
         else:

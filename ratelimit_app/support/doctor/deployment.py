@@ -24,8 +24,8 @@ def examine() -> Iterator[Finding]:
     yield from _policies(state)
     yield _proxies(conf, state)
     yield from _roll_up(state)
-    if troubles := [name for name in state.troubles if name != "proxy" and not name.startswith("missing:")]:
-        text = _("In the last 15 minutes, processes reported trouble with: %s.") % ", ".join(troubles)
+    if names := [name for name in state.recent_errors if name != "proxy" and not name.startswith("missing:")]:
+        text = _("In the last 15 minutes, processes reported trouble with: %s.") % ", ".join(names)
         yield Finding(Level.WARNING, "processes", text, _("See the log of the ratelimit_app logger."))
 
 

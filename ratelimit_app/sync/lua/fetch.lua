@@ -4,7 +4,7 @@
 local serial, epoch = unpack(redis.call('HMGET', KEYS[1], 'serial', 'epoch'))
 local reply = {serial or 0}
 for index = 2, #KEYS do
-  local own_epoch, value = string.match(redis.call('GET', KEYS[index]) or ' ', '^(%d*) (.*)')
+  local own_epoch, value = string.match(redis.call('GET', KEYS[index]) or '', '^(%d*) ?(.*)')
   reply[2 * index - 2], reply[2 * index - 1] = value, own_epoch == epoch and 1 or 0
 end
 return reply
