@@ -16,13 +16,13 @@ Fixtures
 Real servers, from tests.servers
     with Redis() as redis, Site(redis=redis, RATELIMIT_APP={"TRUSTED_PROXIES": 1}) as site:
         site.import_policies(yaml_text)      # also manage(*args), python(code), create_superuser()
-        with site.gunicorn("--preload", workers=4) as web:   # also uvicorn, celery_worker, celery_beat
+        with site.gunicorn("--preload", workers=4) as web:   # also uwsgi, uvicorn, celery_worker, shell
             redis.freeze()
             eventually(lambda: requests.get(f"{web.url}/plain/").status_code == 429)
 
     Site(ROOT_URLCONF=..., MIDDLEWARE=...)   takes any setting that JSON can hold, and has its own database
     Redis("--maxmemory", "1mb"), Redis(binary="valkey-server"), Redis("--sentinel", config="sentinel ...")
-    Nginx("server { listen LISTEN; ... }"), Postgres()
+    Nginx("server { listen LISTEN; ... }"), Postgres(), PgBouncer(postgres)
     Server([program("traefik"), ...], port=free_port())   for any other program
 
 Each server has `url`, `port`, `pid`, `log`, `folder`, `stop()`, `start()`, `kill()`, `freeze()` and `thaw()`.
