@@ -71,7 +71,8 @@ class ClusterStore(DiscoveringStore):
         while budget.left > 0:
             started = time.monotonic()
             try:
-                return self._client.execute_command(*script.in_full, *arguments)
+                # Not `script.in_full`: redis-py 6 finds the keys only if the command's name is a str.
+                return self._client.execute_command("EVAL", script.source, *arguments)
             except RedisClusterException as fault:
                 raise redis.ConnectionError(self._endpoint.describe(fault)) from None
             except ClusterDownError:
