@@ -1,5 +1,6 @@
 PYTHON ?= python3
-VENV ?= .venv
+# LOWEST=1 holds each dependency at its lower bound in pyproject.toml.
+VENV ?= .venv$(if $(LOWEST),-lowest)
 DJANGO ?= django
 BIN = $(VENV)/bin
 
@@ -17,7 +18,9 @@ test: $(VENV)/.installed-dev
 	@$(BIN)/python -m scripts.install_programs valkey-server redis-server initdb pgbouncer nginx traefik chromium openssl
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+ifndef LOWEST # the oldest redis-py and prometheus-client have other type hints
 	$(BIN)/mypy
+endif
 	$(BIN)/lint-imports
 	$(BIN)/pytest -n 2 $(ARGS)
 
@@ -30,5 +33,8 @@ $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed-demo $(VENV)/.installed-dev: $(VENV)/.installed-%: pyproject.toml | $(BIN)/pip
-	$(BIN)/python -m pip install --quiet --upgrade --editable '.[$*]' '$(DJANGO)'
+ifdef LOWEST
+	$(BIN)/python -m scripts.lowest_versions > $(VENV)/lowest.txt
+endif
+	$(BIN)/python -m pip install --quiet --upgrade --editable '.[$*]' '$(DJANGO)' $(if $(LOWEST),--constraint $(VENV)/lowest.txt)
 	@touch $@
