@@ -177,7 +177,9 @@ def after_membership_changes(user_model: Any, changed: Callable[[list[Any] | Non
 
 
 def in_tests() -> bool:
-    """Whether a test runner has set Django up. The public signs, such as `mail.outbox`, occur elsewhere."""
+    """Whether pytest runs, or a runner has set Django up. Public signs like `mail.outbox` occur elsewhere."""
+    if "ratelimit_app.pytest_plugin" in sys.modules:
+        return True
     utils = sys.modules.get("django.test.utils")
     return utils is not None and hasattr(getattr(utils, "_TestState", None), "saved_data")
 

@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from typing import Any
 
+from django.core.exceptions import ImproperlyConfigured
 from django.db import Error, connections, transaction
+from django.db.backends.base.base import BaseDatabaseWrapper
 
 # The worker must come back some time from a server that has vanished.
 _TIMEOUTS = {
@@ -42,13 +44,22 @@ def own_connections(after_query: Callable[[], None]) -> Iterator[None]:
         return result
 
     with ExitStack() as stack:
-        for connection in connections.all():
-            options = {**_TIMEOUTS.get(connection.vendor, {}), **connection.settings_dict["OPTIONS"]}
-            options.pop("pool", None)
-            connection.settings_dict = {**connection.settings_dict, "OPTIONS": options, "AUTOCOMMIT": True}
-            stack.enter_context(connection.execute_wrapper(execute))
+        for alias in connections:
+            with suppress(ImproperlyConfigured, ImportError):  # an unused alias may lack its driver
+                _leave_pool(connections[alias])
+                stack.enter_context(connections[alias].execute_wrapper(execute))
+        stack.callback(_close_unsound)
         yield
-    for connection in connections.all():
+
+
+def _leave_pool(connection: BaseDatabaseWrapper) -> None:
+    options = {**_TIMEOUTS.get(connection.vendor, {}), **connection.settings_dict["OPTIONS"]}
+    options.pop("pool", None)
+    connection.settings_dict = {**connection.settings_dict, "OPTIONS": options, "AUTOCOMMIT": True}
+
+
+def _close_unsound() -> None:
+    for connection in connections.all(initialized_only=True):
         # SQLite's locks go wrong in a process that is forked while a file is open.
         if connection.errors_occurred or connection.vendor == "sqlite":
             with suppress(Error):

@@ -1,9 +1,15 @@
-"""A process's one background thread. It starts when there is a job, and ends when there has been none."""
+"""A process's one background thread. It starts when there is a job, and ends when there has been none.
+
+A job that hangs must not stop the others. Behind one that uses the database, requests run those that do not.
+A query that is due behind any slow job gets a second thread, for as long as it takes.
+"""
 
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import NamedTuple
 
 from ratelimit_app import database, errors
@@ -11,9 +17,12 @@ from ratelimit_app.core.budget import Budget
 
 Job = Callable[[], object]
 
+_THREAD_NAME = "ratelimit_app"
+
 # Seconds.
 _LINGER = 2
-_KEEP_CONNECTIONS = 1
+_KEEP_CONNECTIONS = 10
+_SLOW_JOB = 0.1
 
 
 class _Entry(NamedTuple):
@@ -22,11 +31,18 @@ class _Entry(NamedTuple):
     done: threading.Event
 
 
+class _Run(NamedTuple):
+    job: Job
+    sql: bool
+    since: float
+
+
 class Worker:
     """Runs jobs that somebody waits for, in the caller's thread, and no others. For commands and replay."""
 
-    # A few microseconds of work that can be put off. A request does it while Redis works on its call.
-    chore: Job = int
+    def __init__(self) -> None:
+        # A few microseconds of work that can be put off. A request does it while Redis works on its call.
+        self.chore: Job = lambda: None
 
     def schedule(self, job: Job, delay: float = 0, *, sql: bool = False) -> None:
         """Have a job run once, within so many seconds. `sql` says that it may use the database."""
@@ -35,6 +51,10 @@ class Worker:
         """Have a job run now. False if it was given up on, after `patience` seconds without progress."""
         job()
         return True
+
+    def has_run_for(self, job: Job) -> float:
+        """The seconds since a job that is still running began, or 0."""
+        return 0
 
     def run_overdue(self) -> None:
         """For a request to call: while the thread hangs in the database, its other jobs must go on."""
@@ -45,13 +65,16 @@ class Worker:
 
 class BackgroundWorker(Worker):
     def __init__(self) -> None:
+        super().__init__()
         self._changed = threading.Condition()
         self._jobs: dict[Job, _Entry] = {}
         self._thread: threading.Thread | None = None
-        self._in_sql_job = False
+        self._running: _Run | None = None  # on that thread
+        self._standing_in: Job | None = None  # on the second one
         self._stopped = False
-        self._steps = 0  # goes up with each job and each query
-        self._stuck_at = -1  # the step that somebody last gave up on
+        # Progress is counted for each job with `sql`, and for the others together.
+        self._steps: Counter[Job | None] = Counter()
+        self._given_up_at: dict[tuple[Job | None, float], int] = {}  # also by patience
 
     def schedule(self, job: Job, delay: float = 0, *, sql: bool = False) -> None:
         due, entry = time.monotonic() + delay, self._jobs.get(job)
@@ -60,27 +83,32 @@ class BackgroundWorker(Worker):
 
     def wait_for(self, job: Job, patience: float, *, sql: bool = False) -> bool:
         # Nobody is made to wait for the database who does not need it.
-        if threading.current_thread() is self._thread or (self._in_sql_job and not sql):
+        if threading.current_thread().name == _THREAD_NAME or (self._is_in_database and not sql):
             return super().wait_for(job, patience)
-        done = self._enter(job, 0, sql)
-        while done and (step := self._steps) != self._stuck_at:
-            # A job that talks to Redis may use up a timeout of its own before this one gets its turn.
-            budget = Budget(patience if self._in_sql_job or not sql else 2 * patience)
-            if not budget.wait(lambda seconds: done.wait(seconds) or self._steps != step):
-                self._stuck_at = step
+        done, counter = self._enter(job, 0, sql), job if sql else None
+
+        def has_moved(seconds: float) -> bool:
+            self._stand_in()
+            return bool(done and done.wait(seconds)) or self._steps[counter] != step
+
+        while done and (step := self._steps[counter]) != self._given_up_at.get((counter, patience)):
+            if not Budget(patience).wait(has_moved):
+                self._given_up_at[counter, patience] = step
             elif done.is_set():
                 return not self._stopped
         return False
 
+    def has_run_for(self, job: Job) -> float:
+        running = self._running
+        return time.monotonic() - running.since if running and running.job == job else 0
+
     def run_overdue(self) -> None:
-        if self._in_sql_job:
+        self._stand_in()
+        if self._is_in_database:
             with self._changed:
-                now = time.monotonic()
-                overdue = {job: each for job, each in self._jobs.items() if each.due < now and not each.sql}
-                for job in overdue:
-                    del self._jobs[job]
+                overdue = {job: self._jobs.pop(job) for job in self._due(sql=False)}
             for job, entry in overdue.items():
-                _run(job)
+                _run(job, nullcontext())
                 entry.done.set()
 
     def stop(self) -> None:
@@ -91,6 +119,14 @@ class BackgroundWorker(Worker):
             self._jobs.clear()
             self._changed.notify()
 
+    @property
+    def _is_in_database(self) -> bool:
+        return bool((running := self._running) and running.sql)
+
+    def _due(self, *, sql: bool) -> list[Job]:
+        now = time.monotonic()
+        return [job for job, entry in self._jobs.copy().items() if entry.due <= now and entry.sql == sql]
+
     def _enter(self, job: Job, due: float, sql: bool) -> threading.Event | None:
         """The event is set after a run that starts later than this call. None if there will be no run."""
         with self._changed:
@@ -99,47 +135,75 @@ class BackgroundWorker(Worker):
             entry = self._jobs.get(job) or _Entry(due, sql, threading.Event())
             self._jobs[job] = entry._replace(due=min(due, entry.due))
             self._changed.notify()
-            if self._thread is None:
-                self._thread = threading.Thread(target=self._work, name="ratelimit_app", daemon=True)
-                try:
-                    self._thread.start()
-                except RuntimeError:  # out of threads, or shutting down
-                    self._thread = None
-                    return None
-            return entry.done
+            self._thread = self._thread or _start(self._work)
+            return entry.done if self._thread else None
 
     def _work(self) -> None:
+        queried_at = None
         while taken := self._take():
             job, entry = taken
-            self._in_sql_job = entry.sql
-            self._step()
-            with database.own_connections(self._step) if entry.sql else nullcontext():
-                _run(job)
-            if entry.sql and job is not database.close_connections:
-                self.schedule(database.close_connections, _KEEP_CONNECTIONS, sql=True)
-            self._in_sql_job = False
-            self._step()
+            self._perform(job, entry)
+            self._running = None
             entry.done.set()
+            if entry.sql:
+                queried_at = time.monotonic()
+            elif queried_at and time.monotonic() - queried_at > _KEEP_CONNECTIONS:
+                queried_at = None
+                database.close_connections()
         database.close_connections()
-
-    def _step(self) -> None:
-        self._steps += 1
 
     def _take(self) -> tuple[Job, _Entry] | None:
         """Sleep until a job is due. None once there has been none for a while."""
         with self._changed:
             while self._changed.wait_for(lambda: self._jobs or self._stopped, _LINGER) and self._jobs:
-                job, entry = min(self._jobs.copy().items(), key=lambda item: item[1].due)
-                if (delay := entry.due - time.monotonic()) <= 0:
+                free = {job: entry for job, entry in self._jobs.copy().items() if job != self._standing_in}
+                job = min(free, key=lambda job: free[job].due, default=None)
+                if job and free[job].due <= time.monotonic():
+                    self._running = _Run(job, free[job].sql, time.monotonic())
                     return job, self._jobs.pop(job)
-                self._changed.wait(delay)
+                self._changed.wait(free[job].due - time.monotonic() if job else None)
             self._thread = None
             return None
 
+    def _perform(self, job: Job, entry: _Entry) -> None:
+        def step() -> None:
+            self._steps[job if entry.sql else None] += 1
 
-def _run(job: Job) -> None:
+        step()
+        _run(job, database.own_connections(step) if entry.sql else nullcontext())
+        step()
+
+    def _stand_in(self) -> None:
+        with self._changed:
+            running = self._running
+            if running and not self._standing_in and time.monotonic() - running.since > _SLOW_JOB:
+                job = next((job for job in self._due(sql=True) if job != running.job), None)
+                if job and _start(partial(self._work_once, job, self._jobs[job])):
+                    self._standing_in = job
+                    del self._jobs[job]
+
+    def _work_once(self, job: Job, entry: _Entry) -> None:
+        self._perform(job, entry)
+        with self._changed:
+            self._standing_in = None
+            self._changed.notify()
+        entry.done.set()
+        database.close_connections()
+
+
+def _start(work: Job) -> threading.Thread | None:
+    thread = threading.Thread(target=work, name=_THREAD_NAME, daemon=True)
     try:
-        job()
+        thread.start()
+    except RuntimeError:  # out of threads, or shutting down
+        return None
+    return thread
+
+
+def _run(job: Job, context: AbstractContextManager[None]) -> None:
+    try:
+        with context:
+            job()
     except Exception:
         name = job.__qualname__
         errors.report(f"job:{name}", "The background job %s failed.", name, exc_info=True)

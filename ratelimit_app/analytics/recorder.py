@@ -85,7 +85,9 @@ class Recorder:
         try:
             self.send() if self._sends_by_itself else self._gather()
         except (*STORE_FAULTS, DatabaseFault) as error:
-            errors.report("flush", "Cannot send counts on, so they wait in this process: %.200s", error)
+            errors.report(
+                "flush", "Cannot send counts on, so they wait while this process lives: %.200s", error
+            )
         if self._unconfirmed or self._waiting:
             self.flush_soon()
 

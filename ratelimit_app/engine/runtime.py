@@ -21,9 +21,9 @@ from ratelimit_app.database import is_in_memory
 from ratelimit_app.engine.engine import Engine
 from ratelimit_app.identity.cache import ClientCache
 from ratelimit_app.identity.context import IdentityContext
-from ratelimit_app.identity.networks import Networks
+from ratelimit_app.identity.networks import GROUPS, Networks
 from ratelimit_app.models import known_names
-from ratelimit_app.models.changes import database, edit_committed
+from ratelimit_app.models.changes import POLICIES, database, edited
 from ratelimit_app.policies.compiled import CompiledPolicy
 from ratelimit_app.policies.loader import SnapshotLoader
 from ratelimit_app.policies.snapshot import Snapshot
@@ -56,7 +56,7 @@ class Runtime:
         self.recorder = Recorder(identity, store, self.worker)
         self.engine = Engine(identity, store, self.recorder.record, self.worker)
         self._loader = SnapshotLoader()
-        self._networks: Any = None
+        self._networks = Networks()
         self._compiling = threading.Lock()
         # From when and until when, by the wall clock, which also runs while a process is suspended.
         self.fresh = 0.0, 0.0
@@ -69,11 +69,11 @@ class Runtime:
         changes = self.replica.changes
         self.replica.get_many(entries.COMMON)
         with self._compiling:
-            policies, networks, personal = map(self.replica.held, entries.COMMON)
-            engine.snapshot = _pinned or self._loader.load(policies)
-            known = engine.clients.networks if networks == self._networks else Networks(networks or {})
-            engine.clients.set_common(known, **personal or {})
-            self._networks = networks
+            held = self.replica.held
+            engine.snapshot = _pinned or self._loader.load(held(POLICIES))
+            for group in GROUPS:
+                self._networks.replace(group, held(group))
+            engine.clients.set_common(self._networks, **held(entries.PERSONAL) or {})
         if engine.snapshot.adaptive:
             engine.load.catch_up()
         self.worker.run_overdue()
@@ -153,11 +153,11 @@ def stop(discard: bool = False) -> None:
         current.stop()
 
 
-@receiver(edit_committed)
-def _spread_edit(**kwargs: Any) -> None:
+@receiver(edited)
+def _spread_edit(committed: bool, **kwargs: Any) -> None:
     with suppress(ImproperlyConfigured):  # the system checks say so, and `migrate` must still work
         if current := running():
-            current.replica.edited()
+            current.replica.edited(committed=committed)
 
 
 @receiver(setting_changed)

@@ -10,6 +10,7 @@ from django.db.models import QuerySet
 
 from ratelimit_app.core.subject import API_KEY, NETWORK, ORGANIZATION, split_subject, subject
 from ratelimit_app.identity.names import user_model, with_keys
+from ratelimit_app.identity.networks import group_of
 from ratelimit_app.models.changes import database
 from ratelimit_app.models.clients import AccessRule, ApiKey, ClientRow, Override, TierAssignment
 from ratelimit_app.models.external_keys import key_models
@@ -30,8 +31,11 @@ def read_profiles(subjects: list[str]) -> dict[str, Any]:
     return {name: profiles[name] for name in subjects}
 
 
-def read_networks() -> dict[str, Any]:
-    return dict(_overrides_and_rules(subject__startswith=_NETWORKS))
+def read_networks(names: list[str]) -> dict[str, Any]:
+    groups: dict[str, Any] = {name: {} for name in names}
+    for network, profile in _overrides_and_rules(subject__startswith=_NETWORKS).items():
+        groups.get(group_of(network), {})[network] = profile
+    return groups
 
 
 def read_personal() -> dict[str, Any]:

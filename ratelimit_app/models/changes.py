@@ -27,7 +27,7 @@ GROUP = "group"  # followed by a colon and its id
 JOURNAL_LENGTH = 2000
 _MOST_NAMED = 200
 
-edit_committed = Signal()
+edited = Signal()  # with `committed`
 _gathered: ContextVar[set[str] | None] = ContextVar("ratelimit_app.gathered", default=None)
 
 
@@ -76,8 +76,7 @@ def announce(changed: Iterable[str], using: str) -> None:
     subjects = names - {POLICIES}
     _append(subjects)
     if names and not compat.in_tests():
-        with transaction.atomic(using, savepoint=False):  # `on_commit` needs one when autocommit is off
-            transaction.on_commit(lambda: _committed(subjects), using, robust=True)
+        _after_commit(subjects, using)
 
 
 @contextmanager
@@ -97,13 +96,22 @@ def announce_external(changed: Collection[str], using: str) -> None:
     if not get_conf().enabled:
         return
     subjects = changed if len(changed) <= _MOST_NAMED else [ALL_CLIENTS]
-    connection = connections[using]
-    commits_by_hand = not (
-        connection.commit_on_exit if connection.in_atomic_block else connection.get_autocommit()
-    )
-    if compat.in_tests() or commits_by_hand:  # then `on_commit` would never be called
+    if compat.in_tests() or _commits_by_hand(using):
         with suppress(Exception), compat.unobserved_in_tests(), savepoint(database()):
             _append(subjects)
+    if not compat.in_tests():
+        _after_commit(subjects, using)
+
+
+def _commits_by_hand(using: str) -> bool:
+    """Then `on_commit` would never be called."""
+    connection = connections[using]
+    return not (connection.commit_on_exit if connection.in_atomic_block else connection.get_autocommit())
+
+
+def _after_commit(subjects: Collection[str], using: str) -> None:
+    if _commits_by_hand(using):
+        edited.send_robust(None, committed=False)
     else:
         transaction.on_commit(lambda: _committed(subjects), using, robust=True)
 
@@ -120,7 +128,7 @@ def _committed(subjects: Collection[str]) -> None:
         _append(subjects)
         journal = ClientChange.objects.using(database())
         journal.filter(pk__lte=journal.latest("pk").pk - JOURNAL_LENGTH).delete()
-    edit_committed.send(None)
+    edited.send(None, committed=True)
 
 
 _Row = TypeVar("_Row", bound="Tracked")

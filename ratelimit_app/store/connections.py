@@ -30,6 +30,7 @@ _NO_ANSWER = "No answer in time"
 class Connections:
     def __init__(self, endpoint: Endpoint, timeout: float, worker: Worker) -> None:
         self._endpoint, self._timeout, self._worker = endpoint, max(timeout, _LEAST_SOCKET_TIMEOUT), worker
+        self.opened = 0
         self._idle: list[Any] = []
         self._permits: queue.SimpleQueue[None] = queue.SimpleQueue()
         for _ in range(MOST_CONNECTIONS):
@@ -96,6 +97,7 @@ class Connections:
             raise redis.TimeoutError("Its name cannot be looked up in time")
         connection = self._endpoint.connection(self._timeout)
         connection.connect()
+        self.opened += 1
         return connection
 
     def _look_up_name(self) -> None:

@@ -43,7 +43,9 @@ class RedisStore(Store):
         except ClusterCrossSlotError:
             self.enforces_slots = True
             return self.answer(call) if spans_slots(call) else None
-        except Exception:
+        except Exception as fault:
+            if not isinstance(fault, redis.RedisError):
+                report("store", "A call to Redis failed: %s", self._endpoint.describe(fault))
             return None
 
     async def aanswer(self, call: Call) -> Reply | None:
@@ -92,6 +94,10 @@ class RedisStore(Store):
             if server := self._known_server(keys[0]):
                 server.health.hold_back()
             raise
+        except redis.RedisError:
+            raise
+        except Exception as fault:  # such as that of a project's credential provider
+            raise redis.ConnectionError(self._endpoint.describe(fault)) from None
 
     def execute(self, command: str, key: str, *arguments: Any) -> Any:
         return self.evaluate(_COMMAND, [key], command, *arguments)
@@ -129,6 +135,10 @@ class RedisStore(Store):
     @property
     def failing(self) -> bool:
         return any(server.health.failing for server in self._servers.copy().values())
+
+    @property
+    def connections_opened(self) -> int:
+        return sum(server.connections.opened for server in self._servers.copy().values())
 
     def fails_for(self, key: str) -> bool:
         server = self._known_server(key)

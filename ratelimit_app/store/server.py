@@ -40,7 +40,7 @@ class Server:
         self.endpoint = endpoint
         self.health = Health(endpoint, self.probe, worker)
         self.async_connections = AsyncConnections(endpoint)
-        self._connections = Connections(endpoint, timeout, worker)
+        self.connections = Connections(endpoint, timeout, worker)
         self._timeout, self._probe_key, self._on_failure = timeout, probe_key, on_failure
 
     def evaluate(self, script: Script, arguments: Sequence[Any], budget: Budget) -> Any:
@@ -50,14 +50,14 @@ class Server:
             raise redis.ConnectionError(f"Redis at {self.endpoint} does not answer.")
         try:
             try:
-                return self._connections.ask(pack((*script.by_digest, *arguments)), budget)
+                return self.connections.ask(pack((*script.by_digest, *arguments)), budget)
             except NoScriptError:
                 pass
             except ReadOnlyError:
                 if health.failing:
                     raise
                 self.renew()  # its name may lead to a new primary by now
-            return self._connections.ask(pack((*script.in_full, *arguments)), budget)
+            return self.connections.ask(pack((*script.in_full, *arguments)), budget)
         except (*REDIRECTS, ClusterCrossSlotError):
             raise
         except Exception as fault:
@@ -68,7 +68,7 @@ class Server:
         """Return what is wrong. It charges a counter, since a full or read-only Redis still answers PING."""
         arguments = 1, self._probe_key(), *_PROBE
         try:
-            self._connections.ask(pack((*DECIDE.in_full, *arguments)), Budget(self._timeout))
+            self.connections.ask(pack((*DECIDE.in_full, *arguments)), Budget(self._timeout))
         except REDIRECTS:
             pass
         except Exception as fault:
@@ -78,7 +78,7 @@ class Server:
         return None
 
     def renew(self) -> None:
-        self._connections.renew()
+        self.connections.renew()
         self.async_connections.renew()
 
     def close(self) -> None:

@@ -1,7 +1,7 @@
 """What requests need from the database, as entries with a name and a value that JSON can hold.
 
 policies          the rows of the tiers, regions and policies
-networks          the profile of each network with a rule or an override
+networks:7        the profiles of one group of the networks that have a rule or an override
 personal          whether any rule names a person, and the policies in which a person has an override
 user:42, key:ab…  one client's profile
 memberships:42    the ids of a user's groups
@@ -16,20 +16,21 @@ from typing import Any
 from ratelimit_app.core.subject import API_KEY, APPLICATION, NETWORK, ORGANIZATION, USER
 from ratelimit_app.identity import rows
 from ratelimit_app.identity.cache import KEY_LIST, MEMBERSHIPS, key_lists
+from ratelimit_app.identity.networks import GROUPS, NETWORKS, group_of
 from ratelimit_app.identity.profiles import Profile
 from ratelimit_app.models.changes import GROUP, POLICIES, database
 from ratelimit_app.models.clients import PERSONAL_OVERRIDES, PERSONAL_RULES
 from ratelimit_app.policies.stored import read_steady_rows
 
-NETWORKS, PERSONAL = "networks", "personal"
+PERSONAL = "personal"
 # Those that every request needs.
-COMMON = (POLICIES, NETWORKS, PERSONAL)
+COMMON = (POLICIES, PERSONAL, *GROUPS)
 
 _CLIENTS = (USER, ORGANIZATION, API_KEY, APPLICATION)
 _BATCH = 500
 _READERS: dict[str, Callable[[list[str]], dict[str, Any]]] = {
     POLICIES: lambda names: {POLICIES: read_steady_rows(database())},
-    NETWORKS: lambda names: {NETWORKS: rows.read_networks()},
+    NETWORKS: rows.read_networks,
     PERSONAL: lambda names: {PERSONAL: rows.read_personal()},
     MEMBERSHIPS: rows.read_memberships,
     GROUP: rows.read_group_names,
@@ -64,7 +65,7 @@ def outdated_by(changes: Collection[str]) -> set[str]:
     for change in changes:
         kind, _, value = change.partition(":")
         if kind == NETWORK:
-            names.add(NETWORKS)
+            names.add(group_of(change))
         elif change == PERSONAL_RULES or change.startswith(PERSONAL_OVERRIDES):
             names.add(PERSONAL)
         elif kind in (POLICIES, GROUP, *_CLIENTS):
@@ -82,7 +83,7 @@ def is_read_ahead(name: str) -> bool:
 
 
 def lifetime_in_redis(name: str, value: Any) -> int:
-    """Seconds. What says something must outlast an outage of the database; a made-up key gets no room."""
+    """Seconds. What says something must outlast an outage of the database; an unknown key adds nothing."""
     if name in COMMON:
         return 35 * 86_400
     return 86_400 if value else 0 if _kind(name) == API_KEY else 900

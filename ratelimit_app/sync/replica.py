@@ -12,6 +12,9 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
+from django.core.signals import request_started
+from django.dispatch import receiver
+
 from ratelimit_app import errors
 from ratelimit_app.core.blocking import about_to_block
 from ratelimit_app.core.bounded import Bounded
@@ -22,6 +25,7 @@ from ratelimit_app.sync.version import Version
 from ratelimit_app.worker import Worker
 
 _CAPACITY = 50_000
+_MOST_WANTED = 1000  # while the database hangs; the others are asked for again when they are next needed
 
 # Seconds.
 _LONGEST_UNCHECKED = 1.8  # edits are promised to be live within 2
@@ -31,6 +35,14 @@ _RENEW_AFTER, _DISTRUST_AFTER = 600, 900
 _PATIENT = 30.0
 
 _least_patience = ContextVar("ratelimit_app.least_patience", default=0.0)
+_serves_requests = False
+
+
+@receiver(request_started)
+def _note_first_request(**kwargs: Any) -> None:
+    global _serves_requests
+    _serves_requests = True
+    request_started.disconnect(_note_first_request)
 
 
 @contextmanager
@@ -86,8 +98,12 @@ class Replica:
             ages = {name: now - self._entry(name).read_at for name in due}
             if old := [name for name, age in ages.items() if age >= _RENEW_AFTER]:
                 with self._lock:
-                    self._wanted.update(old)
-                self._ask_database(wait=max(ages.values()) >= _DISTRUST_AFTER)
+                    has_room = len(self._wanted) < _MOST_WANTED
+                    self._wanted.update(name for name in old if has_room or name in entries.COMMON)
+                # No page is waiting in a command or a task, and a guess would leave it without a limit.
+                unknown = not _serves_requests and any(self.held(name) is None for name in old)
+                with patiently() if unknown else nullcontext():
+                    self._ask_database(wait=max(ages.values()) >= _DISTRUST_AFTER)
             for name in old:
                 entry = self._entry(name)
                 entry.used_until = max(entry.used_until, time.time() + _PAUSE_AFTER_FAULT)
@@ -97,24 +113,32 @@ class Replica:
         """Find out what has been edited."""
         started = time.time()
         published = self._shared and self._shared.poll(take_turn=True)
+        overdue = not 0 <= started - self._checked_at < _LONGEST_UNCHECKED
         adopted = bool(published and self._adopt_published(published))
         if published and self._can_rely_on(published):
-            # A new process waits for its turn, since the server may be about to fork it.
-            if published.my_turn:
-                self._ask_database(wait=not self._checked_at)
+            # A new process waits too, since the server may be about to fork it.
+            if published.my_turn and (not self._checked_at or (overdue and published.reconnected)):
+                self._worker.wait_for(self._sync, self._patience, sql=True)
+            elif published.my_turn:
+                self._ask_database(wait=False)
             self._checked_at = started
             return
-        urgent = adopted or self._edits != self._edits_synced
-        self._ask_database(wait=urgent or not 0 <= started - self._checked_at < _LONGEST_UNCHECKED)
+        self._ask_database(wait=adopted or overdue or self._edits != self._edits_synced)
 
-    def edited(self) -> None:
-        """This process has committed an edit."""
+    def edited(self, *, committed: bool = True) -> None:
+        """This process has made an edit. With autocommit off, nothing tells when it is committed."""
         with self._lock:
             self._edits += 1
             self.changes += 1
         if self._shared:
-            self._shared.announce()
+            if not committed:
+                self._shared.expect_commit()
+            self._announce()
             self._worker.schedule(self._sync, 0.05, sql=True)  # edits come in runs
+
+    def _announce(self) -> None:
+        if self._shared and not self._shared.announce():
+            self._worker.schedule(self._announce, _PAUSE_AFTER_FAULT)
 
     def flush(self) -> None:
         """Leave this process's edits in Redis before it exits."""
@@ -175,9 +199,12 @@ class Replica:
         patience = max(self._patience, _least_patience.get())
         if time.monotonic() < self._paused_until and patience < _PATIENT:
             return
-        if not wait:
+        if wait:
+            silent = not self._worker.wait_for(self._sync, patience, sql=True)
+        else:
+            silent = self._worker.has_run_for(self._sync) > _LONGEST_UNCHECKED
             self._worker.schedule(self._sync, sql=True)
-        elif not self._worker.wait_for(self._sync, patience, sql=True):
+        if silent:
             errors.report("database", "The database does not answer in time, so what was last known stays.")
 
     def _sync(self) -> None:

@@ -8,7 +8,6 @@ import json
 import secrets
 import zlib
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from cryptography.fernet import Fernet, InvalidToken
@@ -26,6 +25,7 @@ _POLL, _FETCH, _PUBLISH = (
     Script.from_file(__package__, f"lua/{name}.lua") for name in ("poll", "fetch", "publish")
 )
 _TURN_MILLISECONDS = 1000
+_LONGEST_TRANSACTION = 300  # seconds
 _LIFETIME = entries.lifetime_in_redis(POLICIES, None)
 
 
@@ -35,6 +35,7 @@ class Published(NamedTuple):
     announcement: bytes
     pending: bool  # an edit has been announced that the version may lack
     my_turn: bool  # to look at the database, in case an announcement was lost
+    reconnected: bool  # since the last poll, so Redis may have been away when an edit was announced
 
 
 class Copy(NamedTuple):
@@ -53,25 +54,38 @@ class SharedCopy:
         self._cipher = Fernet(base64.urlsafe_b64encode(self._digest("cipher")))
         self._state = self._key("state")
         self._last: tuple[int, Version | None] = 0, None
+        self._opened = 0
 
-    def announce(self) -> None:
+    def announce(self) -> bool:
         """Tell every process that the copy is behind, until one of them has brought it up to date."""
-        with suppress(RedisError):
-            self._store.execute("SET", self._stem + "announcement", secrets.token_hex(8), "EX", _LIFETIME)
+        return self._set("announcement", _LIFETIME)
+
+    def expect_commit(self) -> None:
+        """An edit will be committed at a time that nobody can know, so the copy may be behind for a while."""
+        self._set("uncommitted", _LONGEST_TRANSACTION)
+
+    def _set(self, name: str, seconds: int) -> bool:
+        try:
+            return bool(self._store.execute("SET", self._stem + name, secrets.token_hex(8), "EX", seconds))
+        except RedisError:
+            return False
 
     def poll(self, *, take_turn: bool = False) -> Published | None:
-        keys = self._state, self._stem + "announcement", self._state + ":turn"
+        keys = self._state, self._stem + "announcement", self._state + ":turn", self._stem + "uncommitted"
         known, version = self._last
         try:
             reply = self._store.evaluate(_POLL, keys, known, take_turn * _TURN_MILLISECONDS)
         except RedisError:
             return None
-        serial, (sealed, announcement, acted_on, my_turn) = int(reply[0]), reply[1:]
+        serial, (sealed, announcement, acted_on, my_turn, uncommitted) = int(reply[0]), reply[1:]
         if serial != known:
             found = self._open("state", sealed)
             version = found and Version(found[0], [(number, subject) for number, subject in found[1]])
             self._last = serial, version
-        return Published(serial, version, announcement, announcement != acted_on, bool(my_turn))
+        opened = self._store.connections_opened
+        reconnected, self._opened = opened != self._opened, opened
+        pending = announcement != acted_on or bool(uncommitted)
+        return Published(serial, version, announcement, pending, bool(my_turn), reconnected)
 
     def fetch(self, names: Sequence[str], serial: int | None) -> dict[str, Copy]:
         """Copies count as up to date only if Redis has reached `serial`."""
@@ -98,7 +112,7 @@ class SharedCopy:
         ]
         arguments += before.announcement, int(dropped is None), _LIFETIME
         for name, seconds in lifetimes.items():
-            arguments += self._seal(name, copies[name]) if seconds else "", seconds
+            arguments += self._seal(name, copies[name]) if name in copies else "", seconds
         try:
             return int(self._store.evaluate(_PUBLISH, [self._state, *map(self._key, lifetimes)], *arguments))
         except RedisError:

@@ -17,7 +17,8 @@ def worker():
 def stuck(worker):
     """The worker hangs in the database until this is set."""
     released = threading.Event()
-    assert not worker.wait_for(lambda: released.wait(PATIENT), 0.05, sql=True)
+    released.job = lambda: released.wait(PATIENT)
+    assert not worker.wait_for(released.job, 0.05, sql=True)
     yield released
     released.set()
 
@@ -50,16 +51,26 @@ def test_a_job_that_fails_is_logged_and_the_next_runs(worker, caplog):
     assert "ZeroDivisionError" in caplog.text
 
 
-def test_nobody_else_waits_for_a_database_that_was_given_up_on(worker, stuck):
-    assert not worker.wait_for(int, 3600, sql=True)
+def test_nobody_else_waits_for_a_database_that_was_given_up_on(worker, stuck, monkeypatch):
+    monkeypatch.setattr(workers, "Budget", None)  # which any wait would need
+    assert not worker.wait_for(stuck.job, 0.05, sql=True)
+    monkeypatch.undo()
     stuck.set()
-    eventually(lambda: worker.wait_for(int, PATIENT, sql=True), timeout=PATIENT)
+    eventually(lambda: worker.wait_for(stuck.job, PATIENT, sql=True), timeout=PATIENT)
 
 
 def test_requests_do_the_other_jobs_meanwhile(worker, stuck):
     runs = []
     worker.schedule(lambda: runs.append("counts"))
-    worker.schedule(lambda: runs.append("sql"), sql=True)
     worker.run_overdue()
     assert worker.wait_for(lambda: runs.append("look-up"), PATIENT)
     assert runs == ["counts", "look-up"]
+
+
+def test_a_slow_job_does_not_keep_a_request_from_the_database(worker):
+    released, threads = threading.Event(), []
+    assert not worker.wait_for(lambda: released.wait(PATIENT), 0.05)
+    assert worker.wait_for(lambda: threads.append(threading.current_thread()), 1, sql=True)
+    threads[0].join(PATIENT)
+    assert not threads[0].is_alive()
+    released.set()

@@ -87,7 +87,8 @@ def test_10_000_networks_are_enforced_without_sql(enforce, client, reads):
 
 def test_a_look_up_agrees_with_trying_every_network():
     sizes = [ipaddress.ip_network(("10.1.2.3", size), strict=False) for size in (0, 8, 15, 24, 31, 32)]
-    networks = Networks({f"net:{network}": {"tier": (str(network), 0)} for network in sizes})
+    networks = Networks()
+    networks.replace("all", {f"net:{network}": {"tier": (str(network), 0)} for network in sizes})
     for ip in {
         edge for network in sizes[1:] for edge in (network[0] - 1, network[0], network[-1], network[-1] + 1)
     }:

@@ -2,7 +2,8 @@
 --
 -- KEYS     state, then entries
 -- ARGV     the serial then, the version if it is new, the announcement acted on, 1 to outdate every entry,
---          seconds to keep the state, then for each entry its value and seconds to keep it (0 deletes it)
+--          seconds to keep the state, then for each entry its value and seconds to keep it.
+--          No value deletes an entry, and with 0 seconds it only takes the place of one that is there
 -- Result   the serial now, or 0 if nothing was stored
 
 local call, state = redis.call, KEYS[1]
@@ -21,6 +22,12 @@ call('EXPIRE', state, ARGV[5])
 
 for index = 2, #KEYS do
   local value, seconds = ARGV[2 * index + 2], ARGV[2 * index + 3]
-  if seconds == '0' then call('DEL', KEYS[index]) else call('SET', KEYS[index], epoch .. ' ' .. value, 'EX', seconds) end
+  if value == '' then
+    call('DEL', KEYS[index])
+  elseif seconds == '0' then
+    call('SET', KEYS[index], epoch .. ' ' .. value, 'XX', 'KEEPTTL')
+  else
+    call('SET', KEYS[index], epoch .. ' ' .. value, 'EX', seconds)
+  end
 end
 return serial
