@@ -45,7 +45,7 @@ class RedisStore(Store):
             return self.answer(call) if spans_slots(call) else None
         except Exception as fault:
             if not isinstance(fault, redis.RedisError):
-                report("store", "A call to Redis failed: %s", self._endpoint.describe(fault))
+                report("call", "A call to Redis failed: %s", self._endpoint.describe(fault))
             return None
 
     async def aanswer(self, call: Call) -> Reply | None:

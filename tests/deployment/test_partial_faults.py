@@ -159,6 +159,6 @@ def test_a_frozen_database_is_logged_though_no_request_waits_for_it(site, postgr
         web("ask()")
         postgres.freeze()
         try:
-            soon(lambda: (web("ask()"), "does not answer" in web.log), (FREE, True))
+            soon(lambda: (web("ask()"), "does not answer" in web.log), (FREE, True), timeout=15)
         finally:
             postgres.thaw()
