@@ -6,7 +6,6 @@ from enum import StrEnum
 from ratelimit_app.core.rate import MONTH, Rate
 
 ANONYMOUS = "anonymous"
-LONGEST_DEFAULT_LOG = 100
 # A log keeps one entry for each unit.
 LONGEST_LOG = 100_000
 
@@ -28,6 +27,7 @@ class Algorithm(StrEnum):
     SLIDING_WINDOW = "sliding_window"
     FIXED_WINDOW = "fixed_window"
     LEAKY_BUCKET = "leaky_bucket"
+    ROLLING_WINDOW = "rolling_window"
 
 
 class OnStoreFailure(StrEnum):
@@ -39,10 +39,7 @@ class OnStoreFailure(StrEnum):
 def default_algorithm(rate: Rate, burst: int | None = None) -> Algorithm:
     if rate.period == MONTH:
         return Algorithm.FIXED_WINDOW
-    if burst is not None:
-        return Algorithm.TOKEN_BUCKET
-    # Small limits get the exact log: under 5/min, a sliding window would pass a steady client only 4.
-    return Algorithm.SLIDING_LOG if rate.amount <= LONGEST_DEFAULT_LOG else Algorithm.SLIDING_WINDOW
+    return Algorithm.ROLLING_WINDOW if burst is None else Algorithm.TOKEN_BUCKET
 
 
 @dataclass(frozen=True, slots=True)

@@ -97,10 +97,9 @@ def parse_limit(mapping: Any) -> Limit:
 
 
 def _choose_algorithm(limit: Limit, rate: Rate) -> Algorithm:
-    chosen = default_algorithm(rate, limit.burst)
     if limit.max_wait and rate.period != MONTH:
         return Algorithm.TOKEN_BUCKET
-    return Algorithm.SLIDING_WINDOW if limit.lease and chosen is Algorithm.SLIDING_LOG else chosen
+    return default_algorithm(rate, limit.burst)
 
 
 def _check_rate(limit: Limit, rate: Rate) -> None:
@@ -109,7 +108,7 @@ def _check_rate(limit: Limit, rate: Rate) -> None:
         raise InvalidPolicy("A month is a calendar month. Use fixed_window, or a period of 30d.", "algorithm")
     if algorithm is Algorithm.SLIDING_LOG and rate.amount > LONGEST_LOG:
         raise InvalidPolicy(
-            f"sliding_log holds at most {LONGEST_LOG:,} units. Use sliding_window.", "algorithm"
+            f"sliding_log holds at most {LONGEST_LOG:,} units. Use rolling_window.", "algorithm"
         )
     for field in "burst", "max_wait":
         if getattr(limit, field) and algorithm not in BUCKETS:

@@ -96,8 +96,7 @@ class Leases:
         spec, cost = payment.request.spec, payment.request.cost
         if not (spec.leased and payment.taken):
             return payment
-        windowed = spec.limit and spec.limit.algorithm is not Algorithm.TOKEN_BUCKET
-        lifetime = min(LIFETIME, payment.reset - store_time) if windowed else LIFETIME
+        lifetime = min(LIFETIME, _counts_until(payment, store_time) - store_time)
         units = payment.taken - cost
         with self._lock:
             self._keep_larger(
@@ -148,3 +147,13 @@ class Leases:
     def _return_units(self, lease: _Lease) -> None:
         if lease.units:
             self._outbox.add([(lease.payment.store, lease.payment.adjustment(-lease.units))])
+
+
+def _counts_until(payment: CounterResult, store_time: int) -> int:
+    """Units may be spent only while the store still counts them."""
+    limit = payment.request.spec.limit
+    if not (limit and limit.rate) or limit.algorithm is Algorithm.TOKEN_BUCKET:
+        return store_time + LIFETIME
+    return (
+        payment.window + limit.rate.period if limit.algorithm is Algorithm.ROLLING_WINDOW else payment.reset
+    )

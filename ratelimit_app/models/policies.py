@@ -24,6 +24,7 @@ from ratelimit_app.core.serialization import to_mapping
 from ratelimit_app.models.changes import Tracked, TrackedQuerySet
 
 ALGORITHMS = {
+    "rolling_window": _("Rolling window"),
     "sliding_log": _("Sliding log"),
     "sliding_window": _("Sliding window"),
     "fixed_window": _("Fixed window"),

@@ -15,6 +15,7 @@ from ratelimit_app.store.base import NO_CAP
 SLOT_LIFETIME = 30_000
 
 _LETTERS = {
+    Algorithm.ROLLING_WINDOW: "r",
     Algorithm.TOKEN_BUCKET: "t",
     Algorithm.SLIDING_LOG: "l",
     Algorithm.SLIDING_WINDOW: "w",
@@ -54,11 +55,15 @@ def _rate_counter(policy: Policy, limit: Limit, rows: Sequence[Limit]) -> Counte
     leaky = algorithm is Algorithm.LEAKY_BUCKET
     period = "1mo" if rate.period == MONTH else format_duration(rate.period)
     shares_period = sum(1 for row in rows if row.rate and row.rate.period == rate.period) > 1
+    if algorithm is Algorithm.ROLLING_WINDOW:
+        span = int(not shares_period)  # it may take over another algorithm's usage, unless that still counts
+    else:
+        span = limit.max_wait or (NO_CAP if leaky else 0)
     return _counter(
         policy,
         RATE,
         _LETTERS[algorithm] + period,
-        (algorithm, rate.amount, rate.period, burst, limit.max_wait or (NO_CAP if leaky else 0)),
+        (algorithm, rate.amount, rate.period, burst, span),
         limit,
         # Besides those that wait, one request passes a leaky bucket at once.
         size=burst + leaky if rate.amount else 0,

@@ -1,9 +1,12 @@
-"""Checkpoints of fixed windows of a day or longer, so that a paid quota outlives Redis."""
+"""Checkpoints of limits of a day or longer, so that a paid quota outlives Redis."""
 
 import hashlib
 import re
+import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import chain
+from typing import NamedTuple
 
 from django.db import router, transaction
 from django.db.models import QuerySet
@@ -12,6 +15,7 @@ from redis import Redis, RedisError
 from ratelimit_app import errors
 from ratelimit_app.core.clock import process_clock
 from ratelimit_app.core.duration import DAY, parse_duration
+from ratelimit_app.core.rate import MONTH
 from ratelimit_app.models.quotas import QuotaCheckpoint
 from ratelimit_app.store.base import Store
 from ratelimit_app.store.redis import RedisStore
@@ -19,8 +23,17 @@ from ratelimit_app.store.script import Script
 from ratelimit_app.store.server import Server
 
 _SCRIPT = Script.from_file(__package__, "checkpoint.lua")
-_FIXED_WINDOW = re.compile(rb"\}:([^:}]+):f(\d+(?:ms|mo|[smhdw]))\Z")
+_RATE_COUNTER = re.compile(rb"\}:([^:}]+):([flqrtw])(\d+(?:ms|mo|[smhdw]))\Z")
 _BATCH = 500
+_PAUSE = "kept:pause"
+# A run that takes longer is followed by a pause, so that checkpoints take a tenth of the time at most.
+_LONG_RUN_SECONDS, _PAUSE_FACTOR = 1, 9
+
+
+class _Quota(NamedTuple):
+    policy: str
+    letter: bytes  # of its algorithm
+    period: int
 
 
 def keep_quotas(store: Store) -> None:
@@ -28,9 +41,9 @@ def keep_quotas(store: Store) -> None:
 
     A shard that fails does not keep the others from their turn; its RedisError is raised afterwards.
     """
-    if not isinstance(store, RedisStore):
+    if not isinstance(store, RedisStore) or _is_paused(store):
         return
-    fault = None
+    started, fault = time.monotonic(), None
     for server in store.primaries():
         try:
             with server.endpoint.client() as shard:
@@ -41,6 +54,15 @@ def keep_quotas(store: Store) -> None:
             fault = error
     if fault:
         raise fault
+    if (seconds := time.monotonic() - started) > _LONG_RUN_SECONDS:
+        store.execute("SET", store.prefix + _PAUSE, 1, "PX", round(seconds * _PAUSE_FACTOR * 1000))
+
+
+def _is_paused(store: RedisStore) -> bool:
+    """A Redis that loses its data loses the pause too, so it does not put off the restoring."""
+    with suppress(RedisError):
+        return bool(store.execute("GET", store.prefix + _PAUSE))
+    return False
 
 
 def forget_quotas(store: Store, keys: Iterable[str] | None = None, *, policy: str | None = None) -> None:
@@ -49,7 +71,7 @@ def forget_quotas(store: Store, keys: Iterable[str] | None = None, *, policy: st
     if policy is not None:
         rows = rows.filter(policy=policy)
     if keys is not None:
-        rows = rows.filter(pk__in=[_digest(key.encode()) for key in keys if _quota_policy(key.encode())])
+        rows = rows.filter(pk__in=[_digest(key.encode()) for key in keys if _quota(key.encode())])
     rows.delete()
 
 
@@ -62,11 +84,11 @@ def _digest(key: bytes) -> str:
     return hashlib.sha256(key).hexdigest()
 
 
-def _quota_policy(key: bytes) -> str | None:
-    """The policy's name, if the key is a quota's."""
-    found = _FIXED_WINDOW.search(key)
-    if found and (found[2] == b"1mo" or parse_duration(found[2].decode()) >= DAY):
-        return found[1].decode()
+def _quota(key: bytes) -> _Quota | None:
+    if found := _RATE_COUNTER.search(key):
+        period = MONTH if found[3] == b"1mo" else parse_duration(found[3].decode())
+        if period == MONTH or period >= DAY:
+            return _Quota(found[1].decode(), found[2], period)
     return None
 
 
@@ -78,11 +100,11 @@ def _saved(store: RedisStore, server: Server) -> Iterator[list[QuotaCheckpoint]]
 
 
 def _unsaved(store: RedisStore, shard: Redis) -> Iterator[list[QuotaCheckpoint]]:
-    for keys in store.scan(shard, "{*}:*:f[0-9]*"):
+    for keys in store.scan(shard, "{*}:*:[flqrtw][0-9]*"):
         found = [
-            QuotaCheckpoint(_digest(key), key, store.prefix, policy, ends=0, used=0, serial=0)
+            QuotaCheckpoint(_digest(key), key, store.prefix, quota.policy, ends=0, used=0, serial=0)
             for key in set(keys)
-            if (policy := _quota_policy(key))
+            if (quota := _quota(key))
         ]
         saved = set(_rows().filter(pk__in=[row.pk for row in found]).values_list("pk", flat=True))
         yield [row for row in found if row.pk not in saved]
@@ -93,12 +115,15 @@ def _reconcile(shard: Redis, rows: list[QuotaCheckpoint], never_evicted: bool) -
         return
     now = "" if process_clock.frozen is None else process_clock.frozen
     pipeline = shard.pipeline(transaction=False)
+    command = _SCRIPT.in_full
     for row in rows:
         key, prefix = bytes(row.key), row.prefix.encode()
         witness = prefix + b"kept:" + key.removeprefix(prefix)
-        pipeline.eval(
-            _SCRIPT.source, 2, key, witness, now, row.ends, row.used, row.serial, int(never_evicted)
-        )
+        quota = _quota(key)
+        assert quota
+        arguments = now, quota.letter, quota.period, row.charges, row.serial, int(never_evicted)
+        pipeline.execute_command(*command, 2, key, witness, *arguments)
+        command = _SCRIPT.by_digest
 
     changed, over = [], []
     for row, reply in zip(rows, pipeline.execute(raise_on_error=False), strict=True):
@@ -107,8 +132,8 @@ def _reconcile(shard: Redis, rows: list[QuotaCheckpoint], never_evicted: bool) -
             errors.report("quotas", "A quota's checkpoint is put off: %s", reply)
         elif not reply[0]:
             over.append(row)
-        elif reply[2] != row.serial:
-            row.ends, row.used, row.serial = reply
+        elif reply[1] != row.serial:
+            row.charges, row.serial = reply[0].decode(), reply[1]
             changed.append(row)
     _save(changed, over)
 

@@ -38,7 +38,7 @@ class WindowMeter:
 
 
 class LogMeter:
-    """For a sliding log, and for a bucket whose burst is as large as its amount."""
+    """For a rolling window or a sliding log, and for a bucket whose burst is as large as its amount."""
 
     __slots__ = ("_period", "_slice_end", "_times", "_units", "_used", "peak")
 

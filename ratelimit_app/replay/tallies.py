@@ -43,7 +43,7 @@ class PolicyTally:
         limits = [limit for tier in tiers for limit in policy.limits_for(tier)]
         windows = {(limit.rate.period, limit.algorithm): None for limit in limits if limit.rate}
         self.windows = [(period, algorithm) for period, algorithm in windows if algorithm]
-        self.windows = self.windows or [(MINUTE, Algorithm.SLIDING_LOG)]
+        self.windows = self.windows or [(MINUTE, Algorithm.ROLLING_WINDOW)]
         self._meters = [(meter_for(algorithm), period) for period, algorithm in self.windows]
         self._policy = policy
 

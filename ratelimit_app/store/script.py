@@ -4,6 +4,7 @@ import hashlib
 from importlib.resources import files
 
 _ALGORITHMS = {
+    "rolling_window": "rolling_window",
     "sliding_log": "sliding_log",
     "sliding_window": "sliding_window",
     "fixed_window": "fixed_window",

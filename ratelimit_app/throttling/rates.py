@@ -40,7 +40,7 @@ def amount_and_seconds(text: str) -> tuple[int | None, int | None]:
 @lru_cache(maxsize=4096)
 def policy_of(throttle: type, scope: Any, amount: float, seconds: float) -> EffectivePolicy:
     rate = Rate(math.ceil(min(max(amount, 0), LARGEST_AMOUNT)), max(1, round(seconds * SECOND)))
-    limit = Limit(rate, Algorithm.SLIDING_LOG if rate.amount <= LONGEST_LOG else Algorithm.SLIDING_WINDOW)
+    limit = Limit(rate, Algorithm.SLIDING_LOG if rate.amount <= LONGEST_LOG else Algorithm.ROLLING_WINDOW)
     return build_effective(Policy(_name(throttle, scope), limits=(limit,)), (limit,))
 
 

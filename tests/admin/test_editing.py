@@ -31,7 +31,7 @@ def test_a_policy_is_written_without_json_and_is_live_at_once(admin_client, clie
         "methods": ["GET", "POST"],
         "key": ["ip", "header:x-a"],
         "ban": {"after": 5, "within": "10m", "duration": "1h"},
-        "limits": [{"rate": "1/min", "algorithm": "sliding_log"}],
+        "limits": [{"rate": "1/min", "algorithm": "rolling_window"}],
     }
     assert [client.get("/plain/").status_code for _ in range(2)] == [200, 429]
 
@@ -96,7 +96,7 @@ def test_a_removed_row_is_deleted(admin_client):
 @pytest.mark.parametrize(
     ("typed", "algorithm"),
     [
-        ({"limits-0-rate": "500/min"}, "sliding_log"),
+        ({"limits-0-rate": "500/min"}, "rolling_window"),
         ({"limits-0-rate": "500/month"}, "fixed_window"),
         ({"limits-0-burst": "9"}, "token_bucket"),
     ],
@@ -135,7 +135,7 @@ def test_an_edit_from_code_is_not_overwritten_either(admin_client):
 def test_the_form_shows_routes_and_each_tiers_limits(admin_client):
     text = words(admin_client.get(policy_url()))
     assert "/api/open/ api-open" in text
-    assert "free 2 per minute (sliding log) pro 50 per second (token bucket, bursts of 200)" in text
+    assert "free 2 per minute (rolling window) pro 50 per second (token bucket, bursts of 200)" in text
 
 
 def test_the_preview_follows_an_unsaved_form_and_saves_nothing(admin_client):

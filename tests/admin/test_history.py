@@ -17,7 +17,9 @@ def latest():
 def test_an_edit_keeps_who_and_the_difference(admin_client):
     edit(admin_client, policy_url(), {"limits-0-rate": "9/min"})
     text = words(admin_client.get(url("policychange_changelist")))
-    assert "admin Edit Policy api changed − limit: 2/min, sliding_log + limit: 9/min, sliding_log" in text
+    assert (
+        "admin Edit Policy api changed − limit: 2/min, rolling_window + limit: 9/min, rolling_window" in text
+    )
 
 
 @pytest.mark.parametrize(

@@ -78,6 +78,7 @@ class LeakyBucket(Model):
 
 
 MODELS = {
+    "rolling_window": SlidingLog,  # for small amounts; test_rolling_window.py has the large ones
     "fixed_window": FixedWindow,
     "sliding_window": SlidingWindow,
     "sliding_log": SlidingLog,

@@ -31,14 +31,14 @@ def test_every_limit_is_an_item_of_its_own(client, scene, installed):
         "p-1m": {"q": 100, "w": 60},
         "p-1mo": {"q": 10**12},
         "p-concurrent": {"q": 3, "qu": "concurrent-requests"},
-        "q-1m-sliding_log": {"q": 5, "w": 60},
+        "q-1m-rolling_window": {"q": 5, "w": 60},
         "q-1m-fixed_window": {"q": 9, "w": 60},
     }
     assert field(response, "RateLimit") == {
         "p-1m": state(99, 60),
         "p-1mo": state(10**12 - 1, (16 * 24 + 16) * 3600),
         "p-concurrent": {"a": 2, "r": 2},
-        "q-1m-sliding_log": state(4, 60),
+        "q-1m-rolling_window": state(4, 60),
         "q-1m-fixed_window": state(8, 60),
     }
     assert "X-RateLimit-Limit" not in response

@@ -89,7 +89,7 @@ def passes(url, count):
 
 def test_eight_processes_get_exactly_the_limit_of_each_algorithm(site):
     races = f"print(json.dumps([passed(name, 100, name == 'leaky_bucket') for name in {list(MODELS)}]))"
-    assert json.loads(site.python(FORKED_RACE + races)) == [100] * 5
+    assert json.loads(site.python(FORKED_RACE + races)) == [100] * len(MODELS)
 
 
 def test_leases_never_admit_more_than_the_limit_and_lose_nothing(site):
@@ -100,7 +100,9 @@ def test_leases_never_admit_more_than_the_limit_and_lose_nothing(site):
 
 
 def test_web_workers_share_each_limit_exactly(web):
-    assert [passes(f"{web.url}/items/{number}/", 160) for number in range(len(COUNTING))] == [100] * 4
+    assert [passes(f"{web.url}/items/{number}/", 160) for number in range(len(COUNTING))] == [100] * len(
+        COUNTING
+    )
 
 
 def test_two_stages_stay_exact_in_a_race(web, site):

@@ -1,9 +1,12 @@
-"""Long fixed windows outlive Redis."""
+"""Limits of a day or longer outlive Redis."""
+
+import json
 
 import pytest
 from redis import RedisError
 
 from ratelimit_app import limiter, testing
+from ratelimit_app.core.policy import Algorithm
 from ratelimit_app.models import QuotaCheckpoint
 from ratelimit_app.quotas import checkpoints as quotas
 from ratelimit_app.quotas.checkpoints import forget_quotas, keep_quotas
@@ -193,3 +196,63 @@ def test_one_shards_loss_is_restored_and_a_dead_shard_holds_up_no_other(configur
                 job()
             assert all(node.client.keys("rl:{*:f1mo") for node in cluster.nodes[1:])
         configure(STORE="memory")
+
+
+@pytest.mark.parametrize("real_time", [False, True])
+@pytest.mark.parametrize("algorithm", Algorithm)
+def test_every_algorithm_comes_back_once_with_new_usage_added(redis, clock, algorithm, real_time):
+    row = {"rate": "1000/30d", "algorithm": algorithm} | ({"burst": 999} if "leaky" in algorithm else {})
+    if real_time:
+        clock.frozen = None
+
+    def usage():
+        decision = limiter.peek("month", key="ann")
+        if algorithm == "leaky_bucket":  # its queue is too long a wait away to have places left
+            return round((decision.reset_at - clock.time()) * 1000 / (30 * 86400))
+        return 1000 - decision.remaining
+
+    with testing.policies(json.dumps({"version": 1, "policies": [{"name": "month", "limits": [row]}]})):
+        use(300)
+        job()
+        restart(redis)
+        use(20)
+        for _ in range(2):
+            job()
+            assert usage() == 320
+        restart(redis)
+        job()
+        assert usage() == 320
+    assert all(redis.client.pttl(key) > 0 for key in redis.client.scan_iter())
+
+
+@pytest.mark.parametrize("algorithm", ["rolling_window", "sliding_log", "sliding_window", "token_bucket"])
+def test_restored_units_come_back_when_they_would_have(redis, clock, algorithm):
+    def usage_over_time(key, lost):
+        clock.frozen = NOON
+        for _ in range(4):
+            use(200, key=key)
+            clock.advance(3600)
+        job()
+        if lost:
+            restart(redis)
+            job()
+        return [(usage(key=key), clock.advance(3 * 3600))[0] for _ in range(14)]
+
+    with testing.policies(
+        f"{{version: 1, policies: [{{name: month, limits: [{{rate: 1000/day, algorithm: {algorithm}}}]}}]}}"
+    ):
+        expected = usage_over_time("ann", lost=False)
+        assert (expected[0] > 500, expected[-1]) == (True, 0)
+        assert usage_over_time("bob", lost=True) == pytest.approx(expected, abs=1)
+
+
+def test_a_long_run_is_followed_by_a_pause_that_a_loss_of_redis_ends(redis, clock, monkeypatch):
+    monkeypatch.setattr(quotas, "_LONG_RUN_SECONDS", 0)
+    monkeypatch.setattr(quotas, "_PAUSE_FACTOR", 100_000)
+    use(100)
+    job()
+    use(50)
+    job()
+    restart(redis)
+    job()
+    assert usage() == 100

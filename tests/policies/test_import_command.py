@@ -47,12 +47,12 @@ def test_a_dry_run_shows_the_difference_and_each_tiers_limits_and_saves_nothing(
 
     assert load(PLANS.replace("2/min", "9/min"), "--dry-run").splitlines() == [
         "Policy api changed",
-        "  - limit: 2/min, sliding_log",
-        "  + limit: 9/min, sliding_log",
+        "  - limit: 2/min, rolling_window",
+        "  + limit: 9/min, rolling_window",
         "",
         "api (enforce): Requests to /api/*, counted per client.",
-        "  anonymous  9 per minute (sliding log)",
-        "  free       9 per minute (sliding log)",
+        "  anonymous  9 per minute (rolling window)",
+        "  free       9 per minute (rolling window)",
         "  pro        50 per second (token bucket, bursts of 200)",
         "",
         "Dry run, so nothing was saved: 1 changed.",

@@ -21,14 +21,14 @@ def api():
 
 def test_saving_stores_the_normal_form_and_the_chosen_algorithm(api):
     assert Policy.objects.values_list("paths", "methods").get() == (["/api/*"], ["POST"])
-    assert Limit.objects.values_list("rate", "algorithm").get() == ("100/min", "sliding_log")
+    assert Limit.objects.values_list("rate", "algorithm").get() == ("100/min", "rolling_window")
 
 
 def test_raising_an_amount_keeps_the_algorithm(api):
     limit = api.limits.get()
     limit.rate = "500/min"
     limit.save()
-    assert Limit.objects.get().algorithm == "sliding_log"
+    assert Limit.objects.get().algorithm == "rolling_window"
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,7 @@ def test_the_report_is_printed_in_words_and_tables():
         "p enforce 3 1 33.3% 1 1",
         "All requests 0 1 +1",
         "p ip:203.0.113.7 3 1 33.3%",
-        "p sliding_log 3/min 3/min",
+        "p rolling_window 3/min 3/min",
         r"access.log:4 \x1b[31mjunk?…",
         f"2025-01-29 12:00:02 {'#' * 40} 1 1",
     } <= set(rows)

@@ -160,7 +160,7 @@ class LimitForm(RowForm):
     def clean(self) -> dict[str, Any]:
         """An algorithm that was chosen for the operator is chosen again when the row outgrows it."""
         row = {name: value for name, value in self.cleaned_data.items() if name in Limit().to_mapping()}
-        chosen = (values.Algorithm.SLIDING_LOG, values.Algorithm.SLIDING_WINDOW)
+        chosen = ("rolling_window", "sliding_log", "sliding_window")
         if "algorithm" not in self.changed_data and (row.get("algorithm") in chosen or row.get("concurrent")):
             try:
                 parse_limit(row)
