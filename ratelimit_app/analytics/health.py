@@ -74,7 +74,7 @@ def health() -> Health:
 
     state.lost, state.unlisted = dropped["lost"], dropped["unlisted"]
     state.recent_errors = {name: at for name, at in sorted(seen) if at > time.time() - _RECENT_SECONDS}
-    state.proxy_trouble = "proxy" in state.recent_errors
+    state.proxy_trouble = any(name.partition(":")[0] == "proxy" for name in state.recent_errors)
     missing = {name.removeprefix("missing:") for name in state.recent_errors if name.startswith("missing:")}
     state.missing_policies = sorted(missing - stored_policies)
     if state.store == "ok" and "store" in state.recent_errors:

@@ -10,15 +10,20 @@ from rest_framework.settings import api_settings
 from ratelimit_app.engine.engine import Engine
 from ratelimit_app.engine.receipts import RECEIPT
 from ratelimit_app.gateway.path_variants import decoded, readings
+from ratelimit_app.identity.proxy_watch import PEER_LOST_MESSAGE, report_lost_peer
 
 
-def from_gateway(engine: Engine, request: HttpRequest) -> bool:
-    addresses = engine.identity.addresses
-    if not addresses.from_trusted_proxy(request.META):
-        return False
+def why_not_a_gateway(engine: Engine, request: HttpRequest) -> str:
+    """Return "" for a proxy that may ask."""
+    peer = engine.identity.addresses.peer(request.META)
+    if peer is None:
+        report_lost_peer()
+        return PEER_LOST_MESSAGE
     # A number of hops vouches for no peer, so it must at least be on a private network or a Unix socket.
-    peer = addresses.parse(request.META.get("REMOTE_ADDR"))
-    return peer.trusted or peer.ip is None or not peer.ip.is_global
+    proxies = engine.conf.trusted_proxies
+    if peer.trusted or (isinstance(proxies, int) and proxies and not (peer.ip and peer.ip.is_global)):
+        return ""
+    return "Only a proxy in RATELIMIT_APP['TRUSTED_PROXIES'] may ask."
 
 
 class ForwardedRequest(WSGIRequest):

@@ -16,7 +16,7 @@ from ratelimit_app.engine.pipeline import decide
 from ratelimit_app.engine.receipts import RECEIPT_HEADER, write_receipt
 from ratelimit_app.engine.state import RequestState
 from ratelimit_app.engine.steps import run
-from ratelimit_app.gateway.request import ForwardedRequest, from_gateway
+from ratelimit_app.gateway.request import ForwardedRequest, why_not_a_gateway
 from ratelimit_app.identity.client import Client
 from ratelimit_app.policies.compiled import CompiledPolicy
 from ratelimit_app.policies.snapshot import Snapshot
@@ -34,8 +34,8 @@ def check(request: HttpRequest, django_behind: bool = False) -> HttpResponseBase
     engine = runtime.engine()
     if engine is None:
         return HttpResponse(status=204)
-    if not from_gateway(engine, request):
-        return _error(request, 403, "Only a proxy in RATELIMIT_APP['TRUSTED_PROXIES'] may ask.")
+    if reason := why_not_a_gateway(engine, request):
+        return _error(request, 403, reason)
     try:
         original = ForwardedRequest(request)
     except ValueError as error:

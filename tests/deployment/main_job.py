@@ -13,7 +13,7 @@ SERVERS = {
     "gunicorn-threads": lambda site: site.gunicorn("--threads=4"),
     "gunicorn-gevent": lambda site: site.gunicorn("--worker-class=gevent"),
     "uwsgi": lambda site: site.uwsgi(workers=4),
-    "uvicorn": lambda site: site.uvicorn("--proxy-headers", workers=2),  # its default, which Site turns off
+    "uvicorn": lambda site: site.uvicorn(workers=2),
 }
 
 

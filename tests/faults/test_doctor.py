@@ -7,6 +7,7 @@ from django.db import connection
 
 from ratelimit_app import errors, limiter
 from ratelimit_app.analytics.aggregation import aggregate
+from ratelimit_app.analytics.health import health
 from ratelimit_app.analytics.recorder import send_recorded
 from ratelimit_app.models import Policy
 from ratelimit_app.support.doctor.deployment import examine
@@ -97,6 +98,26 @@ def test_an_untrusted_proxy_that_another_process_saw(client):
     send_recorded()
     errors.recent_errors.clear()
     assert complaints() == {"proxies": "problem"}
+
+
+def test_a_load_balancer_that_is_counted_as_the_client(client, configure):
+    configure(TRUSTED_PROXIES=1)
+    for number in range(5):
+        client.get("/plain/", HTTP_X_FORWARDED_FOR=f"9.9.9.{number}, 34.117.0.1")
+    send_recorded()
+    errors.recent_errors.clear()
+    assert complaints() == {"proxies": "problem"}
+    assert health().proxy_trouble
+
+
+def test_a_server_that_hides_its_peer(client, configure):
+    configure(TRUSTED_PROXIES=["10.0.0.0/8"])
+    rewritten = {"REMOTE_ADDR": "8.8.8.8", "REMOTE_PORT": 0, "SERVER_NAME": "10.0.0.2"}
+    client.get("/plain/", HTTP_HOST="testserver", HTTP_X_FORWARDED_FOR="8.8.8.8, 9.9.9.9", **rewritten)
+    send_recorded()
+    errors.recent_errors.clear()
+    assert complaints() == {"proxies": "problem"}
+    assert any("--no-proxy-headers" in finding.advice for finding in examine())
 
 
 def test_proxy_settings_that_cannot_be_right(settings, configure):

@@ -115,6 +115,70 @@ def test_a_public_peer_with_the_header_is_not_reported(enforce, client):
     assert "proxy" not in errors.recent_errors
 
 
+@pytest.mark.parametrize(
+    ("written", "expected"),
+    [
+        ("203.0.113.7:51396", "203.0.113.7"),
+        ("203.0.113.7", "203.0.113.7"),
+        ("2001:db8::7:51396", "2001:db8::7/128"),
+        ("2001:db8::7:443", "2001:db8::7/128"),
+        ("2001:db8:::443", "2001:db8::/128"),
+        ("2001:db8:1:2:3:4:5:6:443", "2001:db8:1:2:3:4:5:6/128"),
+        ("[2001:db8::7]:443", "2001:db8::7/128"),
+    ],
+)
+def test_cloudfronts_port_is_no_part_of_the_address(written, expected):
+    conf = {"trusted_proxies": PRIVATE, "ipv6_prefix": 128}
+    assert client_of("10.0.0.1", written, "CloudFront-Viewer-Address", **conf) == expected
+
+
+def test_a_port_without_brackets_is_dropped_from_any_header_where_it_cannot_be_an_address():
+    assert client_of("10.0.0.1", "2001:db8::7:51396", "X-Real-IP", trusted_proxies=1) == "2001:db8::/64"
+
+
+def is_reported(requests, **conf):
+    reader = AddressReader(Conf(**conf))
+    for peer, forwarded in requests:
+        reader.client({"REMOTE_ADDR": peer, "HTTP_X_FORWARDED_FOR": forwarded})
+    return any(name.startswith("proxy") for name in errors.recent_errors)
+
+
+VISITORS = [f"{number}.9.9.9" for number in range(20, 30)]
+GOOGLE = (ipaddress.ip_network("35.191.0.0/16"),)
+
+
+@pytest.mark.parametrize(
+    ("peer", "appended", "conf"),
+    [
+        ("35.191.0.{}", ",34.117.0.1", {}),
+        ("35.191.0.{}", ",34.117.0.1", {"trusted_proxies": GOOGLE}),
+        ("35.191.0.{}", ",34.117.0.1", {"trusted_proxies": 1}),
+        ("10.0.0.1", ", 66.241.124.1", {"trusted_proxies": PRIVATE}),
+        ("10.0.0.1", ", 192.168.0.1", {"trusted_proxies": 1}),
+        ("104.{}.0.1", "", {}),
+        ("10.0.0.1", ", unknown", {"trusted_proxies": 1}),
+        ("10.0.0.1", "", {"trusted_proxies": 1, "client_ip_header": "X-Real-IP"}),
+    ],
+)
+def test_a_proxy_that_is_counted_as_the_client_is_reported(peer, appended, conf):
+    health_checks = [(f"{block}.0.{number}", None) for block in ("35.191", "130.211") for number in range(9)]
+    visits = [(peer.format(number), visitor + appended) for number, visitor in enumerate(VISITORS)]
+    assert is_reported(health_checks + visits, **conf)
+
+
+def test_forgeries_among_ordinary_visitors_are_not_reported():
+    direct = [(visitor, None) for visitor in VISITORS]
+    assert not is_reported(direct + [("8.8.8.8", forged) for forged in VISITORS])
+    proxied = [("10.0.0.1", visitor) for visitor in VISITORS]
+    forgeries = [("10.0.0.1", f"{forged}, 8.8.8.8") for forged in VISITORS]
+    assert not is_reported(proxied + forgeries, trusted_proxies=1)
+
+
+def test_nothing_is_reported_with_zero_hops_or_where_the_server_found_the_client():
+    assert not is_reported([("10.0.0.1", visitor) for visitor in VISITORS], trusted_proxies=0)
+    assert not is_reported([(f"10.0.0.{number}",) * 2 for number in range(9)])
+
+
 def test_a_forwarded_number_does_not_drain_the_user_with_that_key(configure, enforce, client, ann, signed_in):
     configure(TRUSTED_PROXIES=1)
     enforce()

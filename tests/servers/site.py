@@ -135,8 +135,7 @@ class Site:
     def uvicorn(self, *arguments, workers=1):
         server = WebServer("Application startup complete", workers, self.environment)
         server.command = [*PYTHON_MODULE, "uvicorn", "tests.project.asgi:application", f"--workers={workers}"]
-        # By default uvicorn itself believes X-Forwarded-For from loopback.
-        server.command += [f"--port={server.port}", "--no-access-log", "--no-proxy-headers"]
+        server.command += [f"--port={server.port}", "--no-access-log"]
         server.command += ["--timeout-worker-healthcheck=60", *arguments]
         return server
 

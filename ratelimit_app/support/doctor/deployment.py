@@ -8,6 +8,7 @@ from django.utils.translation import gettext as _
 from ratelimit_app.analytics.health import Health, health
 from ratelimit_app.analytics.recorder import current_store
 from ratelimit_app.conf import Conf, get_conf
+from ratelimit_app.identity.proxy_watch import PEER_LOST, SHARED
 from ratelimit_app.models.policies import Policy
 from ratelimit_app.support.doctor.findings import Finding, Level
 from ratelimit_app.support.doctor.store import examine_store
@@ -24,7 +25,7 @@ def examine() -> Iterator[Finding]:
     yield from _policies(state)
     yield _proxies(conf, state)
     yield from _roll_up(state)
-    if names := [name for name in state.recent_errors if name != "proxy" and not name.startswith("missing:")]:
+    if names := [name for name in state.recent_errors if name.partition(":")[0] not in ("proxy", "missing")]:
         text = _("In the last 15 minutes, processes reported trouble with: %s.") % ", ".join(names)
         yield Finding(Level.WARNING, "processes", text, _("See the log of the ratelimit_app logger."))
 
@@ -46,6 +47,15 @@ def _policies(state: Health) -> Iterator[Finding]:
 
 def _proxies(conf: Conf, state: Health) -> Finding:
     trusted, advice = conf.trusted_proxies, _("Set TRUSTED_PROXIES to your proxies' networks.")
+    if PEER_LOST in state.recent_errors:
+        text = _("The ASGI server replaces each proxy's address with a forwarded one, so none is recognised.")
+        return Finding(Level.PROBLEM, "proxies", text, _("Start uvicorn with --no-proxy-headers."))
+    if SHARED in state.recent_errors:
+        text = _(
+            "Many forwarded addresses are ignored, so a proxy seems to be counted in its clients' place."
+        )
+        advice = _("Check CLIENT_IP_HEADER, and trust any address that the proxy adds to it for itself.")
+        return Finding(Level.PROBLEM, "proxies", text, advice)
     if state.proxy_trouble:
         text = _("A private peer forwards addresses that are ignored, so all its clients share one counter.")
         return Finding(Level.PROBLEM, "proxies", text, advice)

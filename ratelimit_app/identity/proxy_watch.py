@@ -1,0 +1,60 @@
+"""Noticing that a proxy is being counted as the client."""
+
+from ipaddress import IPv4Address, IPv6Address
+
+from ratelimit_app import errors
+
+# The names under which each fault is reported.
+UNTRUSTED, SHARED, PEER_LOST = "proxy", "proxy:shared", "proxy:server"
+
+PEER_LOST_MESSAGE = (
+    "The ASGI server replaces each proxy's address with one from X-Forwarded-For, so no proxy can be "
+    "recognised. Start uvicorn with --no-proxy-headers."
+)
+
+_ENOUGH_IGNORED = 5
+# More than a load balancer's health checks come from.
+_ENOUGH_NETWORKS = 4
+
+
+class ProxyWatch:
+    """One request cannot tell a proxy with a public address from a client that forges the header.
+
+    Many can: behind such a proxy, every visitor's address is among those ignored. So once visitors from a few
+    networks have been counted with nothing ignored, the settings are right, and the watch ends.
+    """
+
+    def __init__(self, active: bool) -> None:
+        self.active = active
+        self._ignored: set[str] = set()
+        self._networks: set[bytes] = set()
+        self._last: object = None  # spares a site with one visitor, such as a health check, the work
+
+    def note_counted(self, ip: IPv4Address | IPv6Address | None) -> None:
+        if ip is not None and ip is not self._last:
+            self._last = ip
+            self._networks.add(ip.packed[:2])
+            self.active = len(self._networks) < _ENOUGH_NETWORKS
+
+    def note_ignored(self, entry: str) -> None:
+        if len(self._ignored) < _ENOUGH_IGNORED:
+            self._ignored.add(entry)
+        if len(self._ignored) >= _ENOUGH_IGNORED:
+            errors.report(
+                SHARED,
+                "Requests name many clients whose addresses are ignored, so a proxy seems to be counted in "
+                "their place. Google's load balancer and Fly add an address of their own to X-Forwarded-For. "
+                "Check RATELIMIT_APP['TRUSTED_PROXIES'] and RATELIMIT_APP['CLIENT_IP_HEADER'].",
+            )
+
+
+def report_private_peer() -> None:
+    errors.report(
+        UNTRUSTED,
+        "A private peer sends a forwarded address that is ignored, so all its clients share "
+        "one counter. If it is your proxy, add it to RATELIMIT_APP['TRUSTED_PROXIES'].",
+    )
+
+
+def report_lost_peer() -> None:
+    errors.report(PEER_LOST, PEER_LOST_MESSAGE)
