@@ -115,6 +115,22 @@ def test_a_body_reaches_the_service(proxy, case):
     assert json.loads(send(proxy, "/search/", "POST", case, "q=tea").body) == {"body": "q=tea"}
 
 
+@pytest.mark.parametrize("check_is_up", [True, False])
+def test_nginx_leaves_the_size_of_an_upload_to_the_location(check_is_up, django, service, case):
+    proxy = proxies.nginx(django.port if check_is_up else free_port(), service.server_port)
+    example = proxy.folder / "example.conf"
+    location = "location /search/ {"
+    example.write_text(example.read_text().replace(location, f"{location} client_max_body_size 3m;"))
+    upload = "x" * 2_000_000
+    with proxy:
+        passed = send(proxy, "/search/", "POST", case, upload)
+        assert passed.status == 200
+        assert len(json.loads(passed.body)["body"]) == len(upload)
+        assert send(proxy, "/search/", "POST", {**case, "Content-Length": "4000000"}).status == 413
+        if check_is_up:
+            assert [send(proxy, "/search/", "POST", case, upload).status for _ in range(2)] == [200, 429]
+
+
 @pytest.mark.parametrize("target", ["/plain/", "/named/caf%C3%A9%20au%20lait/?q=1"])
 def test_the_middleware_does_not_charge_again_and_the_receipt_stays_inside(proxy, case, target):
     responses = [send(proxy, target, headers=case) for _ in range(4)]
