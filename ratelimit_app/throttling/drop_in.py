@@ -2,18 +2,18 @@
 
 import math
 import time
-from functools import partial
+from collections.abc import Callable
+from functools import cached_property, partial
 from types import BuiltinFunctionType
-from typing import Any, NoReturn
+from typing import Any, Generic, TypeVar
 
-from django.core.exceptions import ImproperlyConfigured
 from django.utils.functional import classproperty
 from rest_framework import throttling
 from rest_framework.request import Request
 from rest_framework.settings import api_settings
 
 from ratelimit_app import compat
-from ratelimit_app.core.counting import NEVER, EffectivePolicy, PolicyCheck
+from ratelimit_app.core.counting import NEVER, UNREAD, EffectivePolicy, PolicyCheck
 from ratelimit_app.engine import runtime
 from ratelimit_app.engine.checks import build_check
 from ratelimit_app.engine.engine import Engine
@@ -25,34 +25,26 @@ from ratelimit_app.identity.client import Client
 from ratelimit_app.store.base import HIT, PEEK
 from ratelimit_app.throttling.rates import PREFIX, amount_and_seconds, policy_of, renamed
 from ratelimit_app.web import drf
+from ratelimit_app.web.requests import STATE
 from ratelimit_app.web.views import traits_of
 
 # The attribute of a view that holds the checks that did not fit, until DRF acts on the refusal.
 _UNFIT = "_ratelimit_unfit"
-_INSTEAD = {
-    "history": "Read wait(), or use a stored policy with free_statuses or count_statuses, or limiter.peek.",
-    "cache": "Counters live in RATELIMIT_APP['STORE']. To empty them in tests, call testing.reset().",
-}
+
+_Value = TypeVar("_Value")
 
 
-class NotKept(ImproperlyConfigured, AttributeError):
-    """Also an AttributeError, so that code which lists a class's members passes over it."""
+class _Computed(Generic[_Value]):
+    """A property that a subclass may assign to, as it may to DRF's plain attributes."""
 
+    def __init__(self, compute: Callable[[Any], _Value]) -> None:
+        self._compute = compute
 
-class _Missing:
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
-
-    def __get__(self, *args: Any) -> NoReturn:
-        raise NotKept(f"The throttles of ratelimit_app have no {self.name}. {_INSTEAD[self.name]}")
-
-    def __set__(self, *args: Any) -> NoReturn:
-        self.__get__()
+    def __get__(self, instance: Any, owner: Any = None) -> _Value:
+        return self._compute(instance) if instance is not None else self  # type: ignore[return-value]
 
 
 class SimpleRateThrottle(throttling.SimpleRateThrottle):
-    history: Any = _Missing()
-    cache: Any = _Missing()
     timer: Any = time.time
     num_requests: Any
     duration: Any
@@ -60,12 +52,28 @@ class SimpleRateThrottle(throttling.SimpleRateThrottle):
 
     _retry = 0  # as a check's
     _check: PolicyCheck | None = None
+    _counted_at = 0  # the store's time for that check
     _unpaid: tuple[Engine, Any, Any] | None = None
 
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
-        for name in _INSTEAD.keys() & vars(cls).keys():
-            vars(SimpleRateThrottle)[name].__get__()
+    @_Computed
+    def remaining(self) -> int | None:
+        """How many more requests fit, or None if this one was not counted."""
+        results = self._check.results if self._check else ()
+        return results[0].remaining if results and results[0].remaining != UNREAD else None
+
+    @cached_property
+    def history(self) -> list[float]:  # type: ignore[override]
+        """An entry for each request counted, newest first. The store tells only the oldest one's time."""
+        now = self.now  # like DRF's, a throttle that has no key yet has no history
+        if (
+            not (self._check and self._check.results)
+            or (result := self._check.results[0]).remaining == UNREAD
+        ):
+            return []
+        used = result.request.spec.size - result.remaining
+        frees_in = result.retry if result.retry > 0 else result.reset - self._counted_at
+        oldest = min(now, now + frees_in / 1000 - self.duration)
+        return [now] * (used - 1) + [oldest] if used > 0 else []
 
     def parse_rate(self, rate: str | None) -> tuple[int | None, int | None]:
         return (None, None) if rate is None else amount_and_seconds(rate)
@@ -78,26 +86,65 @@ class SimpleRateThrottle(throttling.SimpleRateThrottle):
         return request.META.get("REMOTE_ADDR")
 
     def allow_request(self, request: Request, view: Any) -> bool:
-        engine = runtime.engine()
-        if engine is None or self.rate is None:
+        if self.rate is None:
             return True
         self.key = self.get_cache_key(request, view)
         if self.key is None or self.num_requests is None:
             return True
-        self.now = self.timer()
+        self.now, self._check = self.timer(), None
+        vars(self).pop("history", None)
+        if (engine := runtime.engine()) is None:
+            return True
         # In DRF it is throttle_success that charges, so an override may decide not to.
-        charges_later = type(self).throttle_success is not SimpleRateThrottle.throttle_success
-        fits = self._ask(engine, request, view, PEEK if charges_later else HIT)
-        self._unpaid = (engine, request, view) if fits and charges_later else None
-        return self.throttle_success() if fits else self.throttle_failure()
+        if type(self).throttle_success is not SimpleRateThrottle.throttle_success:
+            return self._allow_unpaid(engine, request, view)
+        return self._ask(engine, request, view, HIT) or self.throttle_failure()
 
     def throttle_success(self) -> bool:
         unpaid, self._unpaid = self._unpaid, None
-        return unpaid is None or self._ask(*unpaid, HIT) or self.throttle_failure()
+        if unpaid:
+            return self._ask(*unpaid, HIT) or self.throttle_failure()
+        return super().throttle_success() if self._keeps_own_history() else True
 
     def wait(self) -> float | None:
         """The seconds until a retry passes, or None if none will."""
+        if self._keeps_own_history():
+            return super().wait()
         return None if self._retry == NEVER else self._retry / 1000
+
+    def _keeps_own_history(self) -> bool:
+        """Whether the subclass decided by a list of its own, which is then DRF's to charge and read."""
+        return self._check is None and "history" in vars(self)
+
+    def _allow_unpaid(self, engine: Engine, request: Any, view: Any) -> bool:
+        """The subclass charges: by our `throttle_success`, or by writing a history to `cache` as DRF does."""
+        self._unpaid = None
+        if not self._ask(engine, request, view, PEEK):
+            return self.throttle_failure()
+        if self._check and (written := self._written_history()):
+            self.history = written
+            if len(written) >= self.num_requests:
+                self._leave_to_subclass(request)
+                return self.throttle_failure()
+        before = len(self.history)
+        self._unpaid = engine, request, view
+        allowed = self.throttle_success()
+        if self._unpaid and self._check and (written or len(self.history) > before):
+            self._leave_to_subclass(request)
+        return allowed
+
+    def _written_history(self) -> list[float]:
+        try:
+            return [at for at in self.cache.get(self.key, []) if at > self.now - self.duration]
+        except Exception:
+            return []  # the cache is down, or holds something else: neither may stop our own count
+
+    def _leave_to_subclass(self, request: Any) -> None:
+        """Our counter is not the one in use, so the response must not show its figures."""
+        check, self._check = self._check, None
+        state = getattr(compat.django_request(request), STATE, None)
+        if check and state and state.checks.get(check.policy.name) is check:
+            state.withdraw(check.policy.name)
 
     def _ask(self, engine: Engine, request: Any, view: Any, operation: str) -> bool:
         http = compat.django_request(request)
@@ -146,7 +193,8 @@ class SimpleRateThrottle(throttling.SimpleRateThrottle):
         state.use_time(self._own_time(state))
         run(apply(state, [check], operation))
         state.use_time(now)
-        self._retry = check.retry
+        self._retry, self._counted_at = check.retry, state.at
+        vars(self).pop("history", None)
         return check
 
     def _own_time(self, state: RequestState) -> int | None:

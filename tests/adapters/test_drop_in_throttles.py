@@ -1,6 +1,5 @@
 """The throttles that replace DRF's own."""
 
-import inspect
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -16,7 +15,6 @@ from ratelimit_app.throttling import (
     AnonRateThrottle,
     PolicyThrottle,
     ScopedRateThrottle,
-    SimpleRateThrottle,
     UserRateThrottle,
 )
 
@@ -266,16 +264,6 @@ def test_rates_are_read_as_drf_or_a_policy_writes_them(text, parsed):
 def test_an_unclear_rate_is_an_error_that_quotes_it():
     with pytest.raises(ImproperlyConfigured, match="'often' is not a rate"):
         throttle(rate="often")()
-
-
-def test_history_and_cache_are_errors_that_say_what_to_use():
-    with pytest.raises(ImproperlyConfigured, match="count_statuses"):
-        len(AnonRateThrottle().history)
-    with pytest.raises(ImproperlyConfigured, match=r"testing\.reset"):
-        SimpleRateThrottle.cache.clear()
-    with pytest.raises(ImproperlyConfigured, match="STORE"):
-        throttle(cache=object())
-    assert "wait" in dict(inspect.getmembers(AnonRateThrottle()))
 
 
 @pytest.mark.parametrize(("rule", "expected"), [("block", [403] * 3), ("allow", [200] * 3)])
