@@ -47,15 +47,18 @@ def _custom_response(state: RequestState, refusal: Decision) -> HttpResponseBase
 
 def body_of(refusal: Decision) -> tuple[dict[str, Any], bytes]:
     """The JSON body, as a dict that must not be changed and as bytes."""
-    return _body(refusal.status, whole_seconds(refusal), refusal.violated_policies, get_language())
+    seconds = whole_seconds(refusal)
+    return _body(refusal.status, seconds, refusal.limit == 0, refusal.violated_policies, get_language())
 
 
 @lru_cache(maxsize=1024)
 def _body(
-    status: int, seconds: int | None, policies: tuple[str, ...], language: str
+    status: int, seconds: int | None, closed: bool, policies: tuple[str, ...], language: str
 ) -> tuple[dict[str, Any], bytes]:
     if status == 403:
         detail = gettext("Access is blocked.")
+    elif seconds is None and closed:
+        detail = gettext("No requests of this kind are allowed, so retrying will not help.")
     elif seconds is None:
         detail = gettext("This request is larger than its limit allows, so retrying will not help.")
     else:
