@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
+from django.conf import settings
 from django.core.exceptions import SynchronousOnlyOperation
 from django.db.models import Model
 from django.http import HttpRequest
@@ -62,8 +63,15 @@ def signed_in_user(request: HttpRequest) -> Any:
         if isinstance(error, SynchronousOnlyOperation):  # another kind of proxy
             about_to_block()
         # A view that needs the user meets the same fault. One that does not should still answer.
-        errors.report("user", "Cannot tell who is signed in, so the address counts: %s", error)
+        if not has_junk_session(request):
+            errors.report("user", "Cannot tell who is signed in, so the address counts: %s", error)
         return None
+
+
+def has_junk_session(request: HttpRequest) -> bool:
+    """Whether the cookie is none that Django issues. A database may raise an error for it, as for a NUL."""
+    cookie = getattr(request, "COOKIES", {}).get(settings.SESSION_COOKIE_NAME, "")  # a replayed one has none
+    return not (cookie.isascii() and cookie.isprintable())
 
 
 def _has_no_session(request: HttpRequest) -> bool:
