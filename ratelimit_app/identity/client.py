@@ -19,6 +19,7 @@ from ratelimit_app.identity.context import IdentityContext
 from ratelimit_app.identity.credentials import (
     application_of,
     bearer_of,
+    has_junk_session,
     presented_keys,
     signed_in_user,
     token_text,
@@ -150,7 +151,8 @@ class Client:
             return None
         except Exception:
             name = getattr(function, "__qualname__", type(function).__qualname__)
-            errors.report(f"function:{name}", "%s failed, and is passed over.", name, exc_info=True)
+            if not has_junk_session(self.http):
+                errors.report(f"function:{name}", "%s failed, and is passed over.", name, exc_info=True)
             return None
         return None if value == "" else value
 

@@ -1,5 +1,7 @@
 """A session cookie that the database cannot look up is the client's fault, and not one to log."""
 
+import textwrap
+
 from django.contrib.sessions.backends.db import SessionStore
 from django.db import OperationalError
 
@@ -8,10 +10,15 @@ from tests.identity.conftest import used
 from tests.servers import Site
 
 POLICY = "{version: 1, policies: [{name: all, paths: [/*], limits: [2/hour]}]}"
+RESOLVER = """
+    def organization(request):
+        return request.user.pk
+"""
 
 
 def test_a_nul_counts_by_address_and_is_not_logged(postgres):
-    with Site(postgres=postgres) as site:
+    with Site(postgres=postgres, RATELIMIT_APP={"ORGANIZATION_RESOLVER": "own.organization"}) as site:
+        (site.folder / "own.py").write_text(textwrap.dedent(RESOLVER))
         site.import_policies(POLICY)
         with site.gunicorn(workers=1) as web:
             cookie = {"Cookie": r'sessionid="abcdefgh\000ijkl"'}
