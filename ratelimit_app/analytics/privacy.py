@@ -4,6 +4,7 @@ from ratelimit_app.conf import get_conf
 from ratelimit_app.core.clock import process_clock
 from ratelimit_app.identity.cache import ClientCache
 from ratelimit_app.identity.context import IdentityContext
+from ratelimit_app.identity.hash_keys import known_keys
 
 
 def hashed(subject: str, context: IdentityContext) -> str:
@@ -16,5 +17,9 @@ def is_hashed(stored: str) -> bool:
 
 
 def stored_names(subject: str) -> list[str]:
-    """Both forms, since HASH_IDENTITIES may have changed within the retention period."""
-    return [subject, hashed(subject, IdentityContext(get_conf(), process_clock, ClientCache()))]
+    """Every form, since HASH_IDENTITIES and SECRET_KEY may have changed within the retention period."""
+    names, context = [subject], IdentityContext(get_conf(), process_clock, ClientCache())
+    for key in known_keys():
+        context.use_hash_key(key)
+        names.append(hashed(subject, context))
+    return names

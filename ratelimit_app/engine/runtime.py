@@ -70,6 +70,8 @@ class Runtime:
         self.replica.get_many(entries.COMMON)
         with self._compiling:
             held = self.replica.held
+            if hash_key := held(entries.HASH_KEY):
+                engine.identity.use_hash_key(hash_key)
             engine.snapshot = _pinned or self._loader.load(held(POLICIES))
             for group in GROUPS:
                 self._networks.replace(group, held(group))
@@ -162,6 +164,6 @@ def _spread_edit(committed: bool, **kwargs: Any) -> None:
 
 @receiver(setting_changed)
 def _restart(setting: str, **kwargs: Any) -> None:
-    if setting in ("RATELIMIT_APP", "CACHES", "SECRET_KEY"):
+    if setting in ("RATELIMIT_APP", "CACHES", "SECRET_KEY", "SECRET_KEY_FALLBACKS"):
         stop(discard=True)
         forget_conf()

@@ -4,12 +4,12 @@ import hashlib
 from typing import Any
 
 from django.conf import settings
-from django.utils.encoding import force_bytes
 
 from ratelimit_app.conf import Conf, meta_name
 from ratelimit_app.core.clock import Clock
 from ratelimit_app.identity.address import AddressReader
 from ratelimit_app.identity.cache import ClientCache
+from ratelimit_app.identity.hash_keys import derived_key
 from ratelimit_app.identity.regions import CountryReader
 
 
@@ -27,8 +27,11 @@ class IdentityContext:
         self.addresses = AddressReader(conf)
         self.countries = CountryReader(conf, self.addresses)
         self.api_key_headers = api_key_headers(conf)
-        secret = hashlib.blake2b(force_bytes(settings.SECRET_KEY), person=b"ratelimit_app").digest()
-        self._hasher = hashlib.blake2b(key=secret, digest_size=10)
+        self.use_hash_key(derived_key(settings.SECRET_KEY))  # until the stored one is known
+
+    def use_hash_key(self, key: str) -> None:
+        self.hash_key = key
+        self._hasher = hashlib.blake2b(key=bytes.fromhex(key), digest_size=10)
 
     def digest(self, value: Any) -> str:
         """A keyed hash, so that even a short secret cannot be guessed from what is stored."""

@@ -1,5 +1,6 @@
 from ratelimit_app.models.changes import ClientChange, Revision
 from ratelimit_app.models.clients import AccessRule, ApiKey, Override, TierAssignment
+from ratelimit_app.models.hash_keys import HashKey
 from ratelimit_app.models.history import PolicyChange
 from ratelimit_app.models.log import ThrottleLog
 from ratelimit_app.models.overload import Overload
@@ -15,6 +16,7 @@ __all__ = [
     "ClientChange",
     "ClientLookup",
     "Dashboard",
+    "HashKey",
     "Limit",
     "LogReplay",
     "Overload",

@@ -3,6 +3,7 @@
 policies          the rows of the tiers, regions and policies
 networks:7        the profiles of one group of the networks that have a rule or an override
 personal          whether any rule names a person, and the policies in which a person has an override
+hash_key          the key that identities are hashed with
 user:42, key:ab…  one client's profile
 memberships:42    the ids of a user's groups
 group:7           a group's name
@@ -14,7 +15,7 @@ from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 from ratelimit_app.core.subject import API_KEY, APPLICATION, NETWORK, ORGANIZATION, USER
-from ratelimit_app.identity import rows
+from ratelimit_app.identity import hash_keys, rows
 from ratelimit_app.identity.cache import KEY_LIST, MEMBERSHIPS, key_lists
 from ratelimit_app.identity.networks import GROUPS, NETWORKS, group_of
 from ratelimit_app.identity.profiles import Profile
@@ -22,9 +23,9 @@ from ratelimit_app.models.changes import GROUP, POLICIES, database
 from ratelimit_app.models.clients import PERSONAL_OVERRIDES, PERSONAL_RULES
 from ratelimit_app.policies.stored import read_steady_rows
 
-PERSONAL = "personal"
+PERSONAL, HASH_KEY = "personal", "hash_key"
 # Those that every request needs.
-COMMON = (POLICIES, PERSONAL, *GROUPS)
+COMMON = (POLICIES, PERSONAL, HASH_KEY, *GROUPS)
 
 _CLIENTS = (USER, ORGANIZATION, API_KEY, APPLICATION)
 _BATCH = 500
@@ -32,6 +33,7 @@ _READERS: dict[str, Callable[[list[str]], dict[str, Any]]] = {
     POLICIES: lambda names: {POLICIES: read_steady_rows(database())},
     NETWORKS: rows.read_networks,
     PERSONAL: lambda names: {PERSONAL: rows.read_personal()},
+    HASH_KEY: lambda names: {HASH_KEY: hash_keys.current_key()},
     MEMBERSHIPS: rows.read_memberships,
     GROUP: rows.read_group_names,
     KEY_LIST: rows.read_key_lists,
