@@ -64,10 +64,8 @@ class Client:
             self.user, self.organization, self.name = self.user or key.owner, key.organization, key.subject
         else:
             self.name = self.user or self.application or self.address.subject
-        if resolver := context.conf.organization_resolver:
-            organization = plain(self.ask(resolver))
-            if organization is not None and organization is not SKIP:
-                self.organization = subject(ORGANIZATION, organization)
+        if context.conf.organization_resolver:
+            self.organization = self._resolved_organization() or self.organization
         self.tier, self.tier_source = self._find_tier()
         self.identified = True
 
@@ -141,13 +139,14 @@ class Client:
 
     def ask(self, function: RequestFunction | None) -> Any:
         """Call one of the project's functions. If it fails, the request has no such value."""
-        if function is None:
-            return None
+        return None if function is None else self._call(function, self.request)
+
+    def _call(self, function: RequestFunction, request: Any) -> Any:
         about_to_block()
         try:
-            value = function(self.request)
+            value = function(request)
         except (ParseError, UnsupportedMediaType) as error:
-            compat.keep_parse_error(self.request, error)
+            compat.keep_parse_error(request, error)
             return None
         except Exception:
             name = getattr(function, "__qualname__", type(function).__qualname__)
@@ -155,6 +154,10 @@ class Client:
                 errors.report(f"function:{name}", "%s failed, and is passed over.", name, exc_info=True)
             return None
         return None if value == "" else value
+
+    def _resolved_organization(self) -> str:
+        organization = plain(self.ask(self.context.conf.organization_resolver))
+        return "" if organization is None or organization is SKIP else subject(ORGANIZATION, organization)
 
     def _valid_key(self) -> KeyRecord | None:
         for key in presented_keys(self.http.META, self.context.api_key_headers):

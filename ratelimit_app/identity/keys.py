@@ -1,6 +1,6 @@
 """Key parts: each reads one value of a request, as `kind:value`.
 
-A part gives a false value where the request lacks it, and the address then stands in.
+A part gives a false value where the request lacks it, and the client or its address then stands in.
 """
 
 from collections.abc import Callable
@@ -15,6 +15,7 @@ from django.core.exceptions import SuspiciousOperation
 from django.db.models import Model
 
 from ratelimit_app.conf import meta_name
+from ratelimit_app.core.policy import IDENTITY_PARTS
 from ratelimit_app.core.subject import subject
 from ratelimit_app.identity.body import body_field, folded
 from ratelimit_app.identity.credentials import token_text
@@ -124,14 +125,26 @@ def _hashed(part: str) -> Part:
     return read
 
 
+def follows_client(context: "IdentityContext", part: str) -> bool:
+    """Whether a part says who the client is, rather than where it is or what it sent."""
+    return part in IDENTITY_PARTS or part in context.conf.keys
+
+
+def stand_in(client: "Client", part: str) -> str:
+    """What counts where a part has no value. A client that is signed in cannot renew it by moving."""
+    return client.name if follows_client(client.context, part) else client.address.subject
+
+
 @lru_cache(maxsize=4096)
 def key_reader(parts: tuple[str, ...]) -> Callable[["Client"], str | None]:
     readers = [_PARTS.get(part) or _hashed(part) for part in parts]
     if parts in (("client",), ("ip",), ("global",)):
         return readers[0]
 
+    pairs = list(zip(parts, readers, strict=True))
+
     def read(client: "Client") -> str | None:
-        values = [reader(client) or client.address.subject for reader in readers]
+        values = [reader(client) or stand_in(client, part) for part, reader in pairs]
         return None if SKIP in values else "|".join(values)
 
     return read

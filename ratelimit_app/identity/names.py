@@ -59,7 +59,7 @@ def describe(subjects: Iterable[str]) -> dict[str, str]:
 def _names(kind: str, values: Collection[str]) -> list[tuple[str, str]]:
     if kind == USER and (model := user_model()):
         return [(str(user.pk), str(user.get_username())) for user in with_keys(model, values)]
-    if kind == APPLICATION and (model := _application_model()):
+    if kind == APPLICATION and (model := application_model()):
         return [(str(application.pk), application.name) for application in with_keys(model, values)]
     if kind == API_KEY:
         tables = (model._base_manager.filter(prefix__in=values) for model in (ApiKey, *key_models()))
@@ -149,7 +149,7 @@ def with_keys(model: Any, values: Iterable[str]) -> "QuerySet[Any]":
     return rows
 
 
-def _application_model() -> Any:
+def application_model() -> Any:
     label = getattr(settings, "OAUTH2_PROVIDER_APPLICATION_MODEL", "oauth2_provider.Application")
     return apps.get_model(label) if apps.is_installed("oauth2_provider") else None
 
@@ -168,7 +168,7 @@ def _user(text: str) -> str:
 
 def _application(text: str) -> str:
     missing = _("No OAuth application has the name, client ID or ID %r.") % text[:60]
-    if not (model := _application_model()):
+    if not (model := application_model()):
         raise UnknownClient(missing)
     return _only(APPLICATION, model, text, Q(name=text) | Q(client_id=text), missing)
 

@@ -1,6 +1,7 @@
 """Stored policies for your own code. Each function has an async twin, whose name starts with `a`.
 
-`key` says who is counted: any value, a user, or a request. `cost` defaults to the policy's own.
+`key` says who is counted: a request, a user, an API key or a plain value.
+`cost` defaults to the policy's own.
 """
 
 from collections.abc import Callable

@@ -5,8 +5,10 @@ from typing import Any
 from django.http import HttpRequest
 
 from ratelimit_app import compat
+from ratelimit_app.core.blocking import about_to_block
 from ratelimit_app.core.counting import ANY_WINDOW, RATE, UNREAD, CounterResult, PolicyCheck
 from ratelimit_app.engine import runtime
+from ratelimit_app.engine.access import settled_by_rules
 from ratelimit_app.engine.checks import build_check, checked_cost, effective_policy
 from ratelimit_app.engine.pipeline import apply, finish
 from ratelimit_app.engine.refunds import Change, adjust, owed
@@ -27,7 +29,10 @@ _CHARGED_BY_CODE = "_ratelimit_charged"
 def prepare(
     name: str, key: Any, cost: int | None, tier: str | None, may_wait: bool = True
 ) -> Prepared | None:
-    """None if nothing applies. `key` is a value, a user or a request. May raise WouldBlock."""
+    """None if nothing applies. `key` is a request, or what Caller takes. May raise WouldBlock.
+
+    Where an access rule applies, the state comes back refused or exempt.
+    """
     if cost is not None:
         cost = checked_cost(cost)
     engine = runtime.engine()
@@ -37,6 +42,8 @@ def prepare(
     snapshot = engine.snapshot
     if tier is not None and tier not in snapshot.tiers:
         raise ValueError(f"There is no tier named {tier!r}.")
+    if compat.unloaded_by(key) is not None:
+        about_to_block()
     client: Client
     if isinstance(http := compat.django_request(key), HttpRequest):
         client = Client(engine.identity, snapshot, http)
@@ -47,16 +54,19 @@ def prepare(
         client = Caller(engine.identity, snapshot, policy.key, key)
     if policy.needs_identity or name in engine.clients.personally_overridden:
         client.identify()
-    client.tier = tier or client.tier
-    if (counter := client.key(policy.key)) is None:
-        return None
     state = RequestState(engine, client, may_wait=may_wait)
+    if engine.clients.has_rules:
+        settled_by_rules(state, authenticated=True)
+    client.tier = tier or client.tier
+    if (counter := client.key(policy.key)) is None and not state.refusal:
+        return None
     cost = policy.cost if cost is None else cost
-    return state, build_check(state, effective_policy(state, policy), counter, cost)
+    return state, build_check(state, effective_policy(state, policy), counter or client.name, cost)
 
 
 def hit(state: RequestState, check: PolicyCheck, keep_slots: bool = False) -> Steps:
-    yield from apply(state, [check])
+    if not _is_ruled_on(state):
+        yield from apply(state, [check])
     yield from finish(state, None, keep_slots)
     if state.client.request is not None:
         vars(state.client.http).setdefault(_CHARGED_BY_CODE, {})[check.policy.name] = state, check
@@ -66,10 +76,13 @@ def hit(state: RequestState, check: PolicyCheck, keep_slots: bool = False) -> St
 
 
 def peek(state: RequestState, check: PolicyCheck) -> Steps:
-    return apply(state, [check], PEEK)
+    if not _is_ruled_on(state):
+        yield from apply(state, [check], PEEK)
 
 
 def refund(state: RequestState, check: PolicyCheck) -> Steps:
+    if state.exempt:  # it paid nothing, and may share the counter with those who did
+        return
     _presume_counted(state, check)
     yield from adjust(state, [Change(check, result, -check.cost) for result in check.results])
     yield from peek(state, check)
@@ -102,10 +115,15 @@ def settle(state: RequestState, check: PolicyCheck, cost: int) -> Steps:
     check.cost = cost
     # Until its request is answered, a policy that counts by status does not know whether to charge.
     undecided = check.policy.count_statuses and not state.finished
-    if state.refusal or check.retry or undecided or (state.status and not check.policy.counts(state.status)):
+    is_free = state.status and not check.policy.counts(state.status)
+    if state.refusal or state.exempt or check.retry or undecided or is_free:
         return
     counted = [result for result in check.results_of(RATE) if result.remaining != UNREAD]
     yield from adjust(state, [Change(check, each, units) for each in counted if (units := owed(each, cost))])
+
+
+def _is_ruled_on(state: RequestState) -> bool:
+    return state.exempt or state.refusal is not None
 
 
 def _presume_counted(state: RequestState, check: PolicyCheck) -> None:

@@ -12,7 +12,7 @@ from ratelimit_app.analytics.privacy import is_hashed
 from ratelimit_app.core.policy import IDENTITY_PARTS, Policy
 from ratelimit_app.core.subject import ORGANIZATION, split_subject, subject
 from ratelimit_app.identity.caller import Caller
-from ratelimit_app.identity.keys import endpoint_subject, hashed_subject, method_subject
+from ratelimit_app.identity.keys import endpoint_subject, hashed_subject, method_subject, stand_in
 from ratelimit_app.identity.names import describe
 from ratelimit_app.policies.wording import describe_key
 from ratelimit_app.support.simulated_client import SimulatedClient
@@ -87,7 +87,7 @@ def _values(client: SimulatedClient, policy: Policy, part: str, read: str) -> li
     query, kind = client.query, part.partition(":")[0]
     if not client.has_request and part in ("endpoint", "method"):
         values = _of_any_request(policy, part)
-    elif read != client.address.subject:
+    elif read != (client.address.subject if part in _OF_CLIENT else stand_in(client, part)):
         # Code may have passed `limiter.hit` a value of its own in place of a client.
         given = _given(client, policy, part) if part in _OF_CLIENT else []
         known = query.client or query.address or part == "global" or client.has_request
@@ -99,7 +99,9 @@ def _values(client: SimulatedClient, policy: Policy, part: str, read: str) -> li
         values = [Part(subject(part, name), likely=False) for name in names]
     else:
         values = _given(client, policy, part) + _guessed(client, part)
-    # Where a request lacks the part, its address stands in.
+    # Where a request lacks the part, the client or its address stands in.
+    if part not in _OF_CLIENT and (name := stand_in(client, part)) != client.address.subject:
+        return [*values, Part(name, own=name == query.client, likely=False)]
     certain = part in _OF_CLIENT or (client.has_request and kind in _OF_URL and not query.value)
     certain = certain or (part == "region" and not client.context.conf.region_header)
     if query.address and part != "method" and (certain or not client.has_request):
@@ -121,7 +123,7 @@ def _given(client: SimulatedClient, policy: Policy, part: str) -> list[Part]:
     if not (value := client.query.value):
         return []
     name = Caller(client.context, client.snapshot, (part,), value).key((part,))
-    if not is_hashed(name) or (part in _OF_CLIENT and client.has_request):
+    if not (name and is_hashed(name)) or (part in _OF_CLIENT and client.has_request):
         return []
     return [Part(name, _("the value given"), own=True, likely=part not in _OF_CLIENT or _for_code(policy))]
 

@@ -6,14 +6,12 @@ from typing import Any
 from django.http import HttpRequest
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
-from rest_framework.request import Request
-from rest_framework.settings import api_settings
 
 from ratelimit_app.conf import RequestFunction
-from ratelimit_app.core.subject import API_KEY, APPLICATION, NETWORK, ORGANIZATION, USER, split_subject
+from ratelimit_app.core.subject import API_KEY, APPLICATION, NETWORK, ORGANIZATION, USER
 from ratelimit_app.engine.engine import Engine
 from ratelimit_app.identity.client import Client
-from ratelimit_app.identity.names import user_model, with_keys
+from ratelimit_app.identity.made_up import UserWithoutRow, account_of, signed_in_request
 from ratelimit_app.support.client_query import ClientQuery
 
 _TIER_SOURCES = {
@@ -26,15 +24,6 @@ _TIER_SOURCES = {
     "group": gettext_lazy("from one of the user's groups"),
     "default": gettext_lazy("the default tier"),
 }
-
-
-class _UserWithoutRow:
-    """As stateless authentication makes them, or one who was deleted."""
-
-    is_authenticated = True
-
-    def __init__(self, pk: str) -> None:
-        self.pk = self.id = pk
 
 
 class SimulatedClient(Client):
@@ -67,15 +56,11 @@ class SimulatedClient(Client):
                 self.add_caveat(
                     _("This key is revoked, expired or deleted, so its requests count as anonymous.")
                 )
-        model, pk = user_model(), split_subject(user)[1]
-        self.account: Any = with_keys(model, [pk]).first() if user and model else None
+        account = account_of(user) if user else None
+        self.account: Any = None if isinstance(account, UserWithoutRow) else account
         if user and not self.account:
             self.add_caveat(_("The user has no row in the database, so only the ID is known."))
-        anonymous: Any = api_settings.UNAUTHENTICATED_USER
-        # DRF's request passes both on to Django's.
-        self.request = Request(self.http)
-        self.request.user = self.account or (_UserWithoutRow(pk) if user else anonymous and anonymous())
-        self.request.auth = self.api_key
+        self.request = signed_in_request(self.http, account, self.api_key)
 
     def identify(self) -> None:
         super().identify()

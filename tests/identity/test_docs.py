@@ -30,7 +30,7 @@ def test_own_parts(configure, enforce, client, signed_in, admin_user, ann, monke
     configure(**example.RATELIMIT_APP)
     enforce("workspace")
     assert "X-RateLimit-Limit" not in signed_in(admin_user).headers
-    assert [used(client.get("/plain/")), used(signed_in(ann))] == [1, 2]
+    assert [used(client.get("/plain/")), used(signed_in(ann)), used(signed_in(ann))] == [1, 1, 2]
 
 
 def test_the_authentication_class_is_where_the_docs_say():

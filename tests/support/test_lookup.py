@@ -95,6 +95,16 @@ def test_counters_by_endpoint_and_method_are_listed_where_used(store, scene, adm
     assert readings(act(admin_client, "reset_all")) == {}
 
 
+@pytest.mark.parametrize("part", ["organization", "api_key", "token", "workspace"])
+def test_a_user_who_stands_in_for_a_part_is_found_and_reset(configure, scene, admin_client, as_alice, part):
+    configure(KEYS={"workspace": lambda request: None})
+    scene.policy(f"{TWO}, key: [{part}]")
+    assert statuses(as_alice, "/plain/", 3) == [200, 200, 429]
+    assert readings(look(admin_client, "alice")) == {"alice": [2]}
+    act(admin_client, "reset_all")
+    assert statuses(as_alice, "/plain/", 1) == [200]
+
+
 def test_a_users_drf_token_is_found(scene, admin_client, alice, client):
     scene.policy(f"{TWO}, key: [token]")
     client.get("/api/private/", headers={"Authorization": f"Token {Token.objects.create(user=alice).key}"})

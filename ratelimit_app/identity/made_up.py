@@ -1,0 +1,35 @@
+"""A request for the project's resolvers and key functions, where a client is named but has sent none."""
+
+from typing import Any
+
+from django.http import HttpRequest
+from rest_framework.request import Request
+from rest_framework.settings import api_settings
+
+from ratelimit_app.core.subject import split_subject
+from ratelimit_app.identity.names import user_model, with_keys
+from ratelimit_app.identity.profiles import KeyRecord
+
+
+class UserWithoutRow:
+    """As stateless authentication makes them, or one who was deleted."""
+
+    is_authenticated = True
+
+    def __init__(self, pk: str) -> None:
+        self.pk = self.id = pk
+
+
+def account_of(user: str) -> Any:
+    """The row of a user's subject, else a UserWithoutRow."""
+    model, pk = user_model(), split_subject(user)[1]
+    return (model and with_keys(model, [pk]).first()) or UserWithoutRow(pk)
+
+
+def signed_in_request(http: HttpRequest, user: Any, api_key: KeyRecord | None) -> Request:
+    """DRF's request, which has all that Django's has and passes both credentials on to it."""
+    anonymous: Any = api_settings.UNAUTHENTICATED_USER
+    request = Request(http)
+    request.user = anonymous and anonymous() if user is None else user
+    request.auth = api_key
+    return request
