@@ -1,11 +1,14 @@
 """What compat.py assumes of other packages. Servers and bodies are tested through real requests elsewhere."""
 
+from uuid import uuid4
+
 import pytest
 from django.contrib.auth.middleware import AuthenticationMiddleware
 from django.contrib.auth.models import Group, User
 from django.http import HttpResponse
 from django.middleware.cache import FetchFromCacheMiddleware
 from django.utils.log import log_response
+from django.views.decorators.cache import cache_page
 from ninja import NinjaAPI
 from rest_framework.request import Request
 
@@ -43,6 +46,17 @@ def test_a_response_can_be_kept_out_of_djangos_log(caplog):
 def test_the_cache_middleware_marks_what_it_will_store(rf, method, expected):
     FetchFromCacheMiddleware(HttpResponse).process_request(request := getattr(rf, method)("/"))
     assert compat.is_bound_for_cache(request) is expected
+    assert not compat.was_answered_by_cache(request)
+
+
+def test_the_cache_middleware_marks_what_it_has_answered(rf):
+    view, requests = (
+        cache_page(60, key_prefix=uuid4().hex)(lambda request: HttpResponse()),
+        [rf.get("/"), rf.get("/")],
+    )
+    for request in requests:
+        view(request)
+    assert list(map(compat.was_answered_by_cache, requests)) == [False, True]
 
 
 def test_ninja_marks_its_operations():

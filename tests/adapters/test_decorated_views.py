@@ -22,6 +22,7 @@ from rest_framework.views import APIView
 
 from ratelimit_app import limiter
 from ratelimit_app.decorators import ratelimit, ratelimit_exempt
+from ratelimit_app.limiter import SKIP
 from ratelimit_app.models import Policy
 from tests import internals
 
@@ -189,10 +190,16 @@ def test_the_decorators_cost_replaces_an_earlier_stages(kind, cost, key, policie
     ]
 
 
-@pytest.mark.parametrize("sent", ["", "?n=many", "?n=-5"])
+@pytest.mark.parametrize("sent", ["", "?n=many", "?n=-5", "?n=0"])
 def test_a_cost_that_cannot_be_had_is_the_policys_own(sent, serve, statuses):
     serve(page=ratelimit(rate="1/min", cost=lambda request: int(request.GET["n"]))(hello))
     assert statuses(f"/page/{sent}", 2) == [200, 429]
+
+
+@pytest.mark.parametrize("cost", [0, lambda request: SKIP])
+def test_only_the_project_can_make_a_request_free(cost, serve, statuses):
+    serve(page=ratelimit(rate="1/min", cost=cost)(hello))
+    assert statuses("/page/", 3) == [200] * 3
 
 
 def test_a_stored_policy_keeps_its_narrowing_and_takes_the_decorators(policies, serve, statuses):

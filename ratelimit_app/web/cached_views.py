@@ -1,0 +1,53 @@
+"""Finding a DRF view's client when `cache_page`, the site-wide cache or an ETag has answered in its place."""
+
+from contextlib import suppress
+from typing import Any
+
+from django.http import HttpRequest
+from django.urls import Resolver404, resolve
+from rest_framework.exceptions import APIException
+
+from ratelimit_app import errors
+from ratelimit_app.core.blocking import about_to_block
+from ratelimit_app.engine.state import RequestState
+from ratelimit_app.web.views import class_of
+
+
+def find_route(request: HttpRequest) -> None:
+    """The site-wide cache answers before Django has looked for the view."""
+    with suppress(Resolver404):
+        request.resolver_match = resolve(request.path_info, getattr(request, "urlconf", None))
+
+
+def authenticate_if_skipped(state: RequestState) -> None:
+    """Run the view's authentication, if DRF never did and something waits for it. May raise WouldBlock."""
+    client, http = state.client, state.client.http
+    route = http.resolver_match
+    entered = client.request is not http or "auth" in vars(http)
+    if entered or state.refusal or not (route and state.view.drf and _needs_identity(state)):
+        return
+    about_to_block()
+    try:
+        view = _view_instance(route.func)
+        view.setup(http, *route.args, **route.kwargs)
+        view.request = request = view.initialize_request(http, *route.args, **route.kwargs)
+        client.enter_view(request)
+        with suppress(APIException):  # wrong credentials count by address
+            request.user  # noqa: B018
+    except Exception as error:
+        errors.report("user", "Cannot tell who is signed in, so the address counts: %r", error)
+
+
+def _needs_identity(state: RequestState) -> bool:
+    clients = state.engine.clients
+    return clients.has_personal_rules or any(
+        policy.needs_identity or policy.name in clients.personally_overridden for policy in state.pending
+    )
+
+
+def _view_instance(function: Any) -> Any:
+    """As `as_view` makes it."""
+    view = class_of(function)(**getattr(function, "initkwargs", {}))
+    if actions := getattr(function, "actions", None):
+        view.action_map = actions
+    return view
