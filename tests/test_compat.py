@@ -50,10 +50,8 @@ def test_the_cache_middleware_marks_what_it_will_store(rf, method, expected):
 
 
 def test_the_cache_middleware_marks_what_it_has_answered(rf):
-    view, requests = (
-        cache_page(60, key_prefix=uuid4().hex)(lambda request: HttpResponse()),
-        [rf.get("/"), rf.get("/")],
-    )
+    view = cache_page(60, key_prefix=uuid4().hex)(lambda request: HttpResponse())
+    requests = rf.get("/"), rf.get("/")
     for request in requests:
         view(request)
     assert list(map(compat.was_answered_by_cache, requests)) == [False, True]

@@ -156,7 +156,8 @@ def test_a_ninja_authenticator_says_who_the_client_is(get):
 def test_code_names_an_application_or_a_key_by_its_row(served):
     code = """
 from ratelimit_app import limiter
-rows = Application.objects.get(name="reports"), APIKey.objects.get(name="two"), PartnerKey.objects.get()
+rows = Application.objects.get(name="reports"), APIKey.objects.get(name="two")
+rows += (PartnerKey.objects.get(name="partner"),)
 print([limiter.hit("api", row).limit for row in rows])
 """
     assert served.site.python(IMPORTS + code).splitlines()[-1] == "[30, 30, 20]"
