@@ -64,6 +64,11 @@ def is_bound_for_cache(request: HttpRequest) -> bool:
     return getattr(request, "_cache_update_cache", False)
 
 
+def was_answered_by_cache(request: HttpRequest) -> bool:
+    """Whether Django's cache middleware found the page. The response bears no certain sign of it."""
+    return getattr(request, "_cache_update_cache", None) is False and request.method in ("GET", "HEAD")
+
+
 def is_ninja_operation(view: Any) -> bool:
     """Whether django-ninja has registered a function already, and so would never call a wrapper around it."""
     return hasattr(view, "_ninja_operation")

@@ -15,7 +15,7 @@ from ratelimit_app.core.counting import (
 from ratelimit_app.core.rate import LARGEST_AMOUNT
 from ratelimit_app.engine.receipts import RECEIPT, unpaid
 from ratelimit_app.engine.state import RequestState
-from ratelimit_app.identity.keys import endpoint_subject
+from ratelimit_app.identity.keys import SKIP, endpoint_subject
 from ratelimit_app.policies.compiled import CompiledPolicy
 
 
@@ -66,7 +66,10 @@ def checked_cost(cost: object) -> int:
 
 def _cost(state: RequestState, policy: CompiledPolicy) -> int:
     given = state.costs.get(policy.name)
-    cost = state.client.ask(given) if callable(given) else given
+    # What a function gives often comes from the client, so only SKIP is free: 0 counts as no answer.
+    cost = (state.client.ask(given) or None) if callable(given) else given
+    if cost is SKIP:
+        return 0
     try:
         return policy.cost if cost is None else checked_cost(cost)
     except ValueError as error:

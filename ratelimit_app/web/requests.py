@@ -15,11 +15,12 @@ from ratelimit_app.engine import runtime
 from ratelimit_app.engine.engine import Engine
 from ratelimit_app.engine.pipeline import finish
 from ratelimit_app.engine.refunds import free_slots
-from ratelimit_app.engine.state import RequestState
+from ratelimit_app.engine.state import DECIDING, RequestState
 from ratelimit_app.engine.steps import arun, off_loop, run
 from ratelimit_app.identity.client import Client
 from ratelimit_app.policies.compiled import CompiledPolicy
 from ratelimit_app.policies.snapshot import Snapshot
+from ratelimit_app.web.cached_views import authenticate_if_skipped, find_route
 from ratelimit_app.web.headers import add_headers
 from ratelimit_app.web.responses import refusal_response
 from ratelimit_app.web.views import traits_of
@@ -83,6 +84,8 @@ def match_late(request: HttpRequest) -> RequestState | None:
     earlier = getattr(request, STATE, None)
     if earlier and earlier.refusal:
         return None
+    if request.resolver_match is None and compat.was_answered_by_cache(request):
+        find_route(request)
     return match(request, earlier.checks if earlier else ())
 
 
@@ -101,12 +104,16 @@ def join(engine: Engine, request: HttpRequest) -> tuple[RequestState, bool]:
 
 def close(state: RequestState, response: HttpResponseBase) -> HttpResponseBase:
     was_refused = state.refusal is not None
+    if state.phase is DECIDING:
+        authenticate_if_skipped(state)
     run(finish(state, response.status_code, response.streaming))
     return _answer(state, response, was_refused)
 
 
 async def aclose(state: RequestState, response: HttpResponseBase) -> HttpResponseBase:
     was_refused = state.refusal is not None
+    if state.phase is DECIDING:
+        await off_loop(authenticate_if_skipped, state)
     await arun(finish(state, response.status_code, response.streaming))
     return await off_loop(_answer, state, response, was_refused)
 
