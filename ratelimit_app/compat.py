@@ -13,10 +13,11 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import wraps
+from functools import partial, wraps
 from types import FrameType
 from typing import Any
 
+from asgiref.sync import iscoroutinefunction
 from django.conf import settings
 from django.db import connections, router
 from django.http import HttpRequest
@@ -33,7 +34,7 @@ def django_request(request: Any) -> Any:
     return getattr(request, "_request", request)
 
 
-def around_drf_initial(wrapper: Callable[..., None]) -> None:
+def around_drf_initial(wrapper: Callable[..., Any]) -> None:
     """Have `wrapper(initial, view, request, *args, **kwargs)` called in place of `APIView.initial`.
 
     DRF has no hook between authentication and the handler, and authenticating twice would double its queries
@@ -42,6 +43,24 @@ def around_drf_initial(wrapper: Callable[..., None]) -> None:
     from rest_framework.views import APIView  # it imports our throttles as it loads
 
     _wrap(APIView, "initial", wrapper)
+
+
+def around_own_drf_initial(wrapper: Callable[..., Any]) -> None:
+    """The same for a view's own `initial`, which need not call DRF's. Dispatch makes the request first."""
+    from rest_framework.views import APIView
+
+    def guard_initial(initialize: Any, view: Any, *args: Any, **kwargs: Any) -> Any:
+        if (initial := type(view).initial) is not APIView.initial and not iscoroutinefunction(initial):
+            view.initial = partial(wrapper, initial, view)
+        return initialize(view, *args, **kwargs)
+
+    _wrap(APIView, "initialize_request", guard_initial)
+
+
+def forget_authentication(request: Any) -> None:
+    """DRF's request raises an authentication error once, and is anonymous after that. Make it raise again."""
+    for name in "_user", "_auth", "_authenticator":
+        vars(request).pop(name, None)
 
 
 def closers_of(response: HttpResponseBase) -> list[Callable[[], object]]:

@@ -45,7 +45,7 @@ class RateLimitMiddleware:
             raise
         state = getattr(request, STATE, UNSEEN)
         if state is UNSEEN or (state and not state.matched):
-            state = match_late(request)
+            state = match_late(request, response.status_code)
         return close(state, response) if state and state.phase is not FINISHED else response
 
     async def _acall(self, request: HttpRequest) -> Any:
@@ -60,7 +60,7 @@ class RateLimitMiddleware:
             raise
         state = getattr(request, STATE, UNSEEN)
         if state is UNSEEN or (state and not state.matched):
-            state = await off_loop(match_late, request)
+            state = await off_loop(match_late, request, response.status_code)
         return await aclose(state, response) if state and state.phase is not FINISHED else response
 
     def process_view(

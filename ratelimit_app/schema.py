@@ -14,12 +14,14 @@ from ratelimit_app.conf import get_conf
 from ratelimit_app.core.policy import OnStoreFailure, Policy
 from ratelimit_app.decorators.policy_specs import decorators_on
 from ratelimit_app.engine import runtime
+from ratelimit_app.policies.endpoints import find_endpoint
 from ratelimit_app.policies.matching import Target, ruled_out_by
+from ratelimit_app.policies.routes import Route
 from ratelimit_app.policies.snapshot import Snapshot
 from ratelimit_app.throttling import ScopedRateThrottle, SimpleRateThrottle
 from ratelimit_app.views.public_policies import HEADER_MEANINGS, is_published
 from ratelimit_app.web.cors import header_names
-from ratelimit_app.web.routes import Route, api_routes
+from ratelimit_app.web.routes import api_routes
 from ratelimit_app.web.views import traits_of
 
 
@@ -37,17 +39,19 @@ class AutoSchema(openapi.AutoSchema):
     def _published_policies(self, snapshot: Snapshot) -> list[Policy]:
         if not snapshot.loaded:
             warn("The rate limit policies cannot be read from the database, so their 429s are missing.")
-        route = _routes(get_resolver(get_urlconf())).get(self.path_regex)
+        resolver = get_resolver(get_urlconf())
+        route = _routes(resolver).get(self.path_regex)
         view: Any
         view, name = (route.view, route.name) if route else (type(self.view), "")
         traits = traits_of(view, self.method)
-        policies = list(self._named_by_decorators(view, snapshot))
+        aliases = find_endpoint(resolver, view, route.as_resolved).aliases(self.path) if route else ()
+        target = Target(self.method, self.path, name, traits.scope, aliases=aliases)
+        policies = list(self._named_by_decorators(view, target, snapshot))
         if not traits.exempt:
-            policies += [each.policy for each in snapshot.match(self.method, self.path, name, traits.scope)]
+            policies += [each.policy for each in snapshot.match(*target)]
         return list(filter(is_published, policies))
 
-    def _named_by_decorators(self, view: Any, snapshot: Snapshot) -> Iterator[Policy]:
-        target = Target(self.method, self.path)
+    def _named_by_decorators(self, view: Any, target: Target, snapshot: Snapshot) -> Iterator[Policy]:
         for spec in decorators_on(view, target):
             stored = snapshot.policies.get(spec.policy.name)
             if spec.policy.limits:

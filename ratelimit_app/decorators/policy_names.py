@@ -14,7 +14,7 @@ from django.urls import get_resolver
 from django.utils import translation
 
 from ratelimit_app.core.readers import LONGEST_NAME
-from ratelimit_app.web.routes import walk
+from ratelimit_app.policies.routes import walk
 from ratelimit_app.web.views import class_of, is_drf
 
 _HASH_BYTES = 4

@@ -17,6 +17,7 @@ from ratelimit_app.engine import runtime
 from ratelimit_app.engine.checks import checked_cost
 from ratelimit_app.engine.engine import Engine
 from ratelimit_app.policies.compiled import CompiledPolicy
+from ratelimit_app.policies.endpoints import aliases_of
 from ratelimit_app.policies.matching import Target, ruled_out_by
 from ratelimit_app.web.requests import STATE, host_of
 from ratelimit_app.web.views import decorated_parts
@@ -121,7 +122,9 @@ def _ruled_out(policy: Policy, request: HttpRequest) -> bool:
     if not (policy.methods or policy.exclude_paths or policy.hosts):
         return False
     host = host_of(request) if policy.hosts else ""
-    return bool(ruled_out_by(policy, Target(request.method or "", request.path_info, host=host)))
+    aliases = aliases_of(request) if policy.exclude_paths else ()
+    target = Target(request.method or "", request.path_info, host=host, aliases=aliases)
+    return bool(ruled_out_by(policy, target))
 
 
 def _listed(value: Any) -> list[Any]:

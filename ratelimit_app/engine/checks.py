@@ -17,6 +17,7 @@ from ratelimit_app.engine.receipts import RECEIPT, unpaid
 from ratelimit_app.engine.state import RequestState
 from ratelimit_app.identity.keys import SKIP, endpoint_subject
 from ratelimit_app.policies.compiled import CompiledPolicy
+from ratelimit_app.policies.endpoints import endpoint_of
 
 
 def build_checks(state: RequestState, authenticated: bool) -> list[PolicyCheck]:
@@ -95,7 +96,7 @@ def _guard(state: RequestState, spec: CounterSpec, stem: str) -> CounterRequest:
     client, engine = state.client, state.engine
     if spec.kind is BREAKER:
         # A breaker belongs to a URL pattern, whoever is asking.
-        endpoint = endpoint_subject(client.route.route if client.route else "")
+        endpoint = endpoint_subject(endpoint_of(client.http).pattern)
         key = f"{engine.store.prefix}{{{endpoint}{spec.suffix}"
         return CounterRequest(spec, key, 1, engine.identity.digest(client.name))
     return CounterRequest(spec, stem + spec.suffix, 1, secrets.token_urlsafe(9) if spec.kind is SLOTS else "")

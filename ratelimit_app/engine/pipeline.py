@@ -14,6 +14,7 @@ from ratelimit_app.engine.refunds import presume_success, settle
 from ratelimit_app.engine.state import DECIDING, RequestState
 from ratelimit_app.engine.steps import InThread, Steps, run
 from ratelimit_app.engine.verdicts import give_verdict
+from ratelimit_app.policies.endpoints import endpoint_of
 from ratelimit_app.store.base import HIT
 
 
@@ -77,7 +78,7 @@ def _record(state: RequestState) -> None:
     client, refusal = state.client, state.refusal
     at = state.at or round(state.engine.clock.time() * 1000)
     route, method = client.http.resolver_match, client.http.method or ""
-    endpoint = route.route or "/" if route else ""
+    endpoint = endpoint_of(client.http).pattern or "/" if route else ""
     path = logged_path(client.http) if refusal or state.shadowed else ""
     state.engine.record(
         Event(at, state.checks, refusal, client.name, client.tier, endpoint, method, path, state.waited)

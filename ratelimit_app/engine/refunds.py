@@ -17,6 +17,7 @@ from ratelimit_app.core.counting import (
 from ratelimit_app.core.policy import Algorithm
 from ratelimit_app.engine.state import RequestState
 from ratelimit_app.engine.steps import Steps
+from ratelimit_app.policies.endpoints import endpoint_of
 from ratelimit_app.store.base import ADJUST, Store
 
 _FAILED, _SUCCEEDED, _NO_EVIDENCE = 1, 0, -1
@@ -33,8 +34,7 @@ def settle(state: RequestState, keep_slots: bool) -> Steps:
     cancelled = bool(state.refusal) or state.exempt
     status = None if state.exempt else state.status
     if state.follows_up and state.status and state.status >= 500:
-        route = state.client.route
-        state.engine.breakers.note_failure(state.checks, route.route if route else "")
+        state.engine.breakers.note_failure(state.checks, endpoint_of(state.client.http).pattern)
     changes: list[Change] = []
     for check in state.checks.values():
         changes += changes_for(check, status, cancelled, keep_slots and not cancelled)

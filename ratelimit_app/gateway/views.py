@@ -7,7 +7,6 @@ from django.conf import settings
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
-from django.urls import Resolver404, URLResolver, get_resolver
 
 from ratelimit_app import compat, errors
 from ratelimit_app.core.policy import Algorithm, Mode
@@ -16,6 +15,7 @@ from ratelimit_app.engine.pipeline import decide
 from ratelimit_app.engine.receipts import RECEIPT_HEADER, write_receipt
 from ratelimit_app.engine.state import RequestState
 from ratelimit_app.engine.steps import run
+from ratelimit_app.gateway.destinations import destination_of
 from ratelimit_app.gateway.request import ForwardedRequest, why_not_a_gateway
 from ratelimit_app.identity.client import Client
 from ratelimit_app.policies.compiled import CompiledPolicy
@@ -23,10 +23,8 @@ from ratelimit_app.policies.snapshot import Snapshot
 from ratelimit_app.web.headers import add_headers
 from ratelimit_app.web.requests import close
 from ratelimit_app.web.responses import body_of, refusal_response
-from ratelimit_app.web.views import traits_of
 
 _PARTS_FROM_VIEW = ("endpoint", "url", "body")
-_LONGEST_CACHED = 200  # the client chooses both the path and the method
 
 
 def check(request: HttpRequest, django_behind: bool = False) -> HttpResponseBase:
@@ -40,11 +38,14 @@ def check(request: HttpRequest, django_behind: bool = False) -> HttpResponseBase
         original = ForwardedRequest(request)
     except ValueError as error:
         return _error(request, 400, str(error))
-    if django_behind and (original.is_preflight or _spared_by_view(original)):
+    if django_behind and (
+        original.is_preflight or destination_of(original.method or "", original.path_info).spared
+    ):
         return HttpResponse(status=204)
 
     snapshot = engine.snapshot
-    policies = tuple(policy for policy in _matching(snapshot, original) if _can_judge(policy, django_behind))
+    matched = _matching(snapshot, original, django_behind)
+    policies = tuple(policy for policy in matched if _can_judge(policy, django_behind))
     # While a request waited, the proxy would time out and let it through.
     state = RequestState(engine, Client(engine.identity, snapshot, original), policies, may_wait=False)
     run(decide(state, authenticated=not django_behind))
@@ -68,10 +69,20 @@ for _alias in settings.DATABASES:
     transaction.non_atomic_requests(_alias)(check)
 
 
-def _matching(snapshot: Snapshot, original: ForwardedRequest) -> dict[CompiledPolicy, None]:
-    """Whichever way the service reads the path, its policies are among these."""
+def _matching(
+    snapshot: Snapshot, original: ForwardedRequest, django_behind: bool
+) -> dict[CompiledPolicy, None]:
+    """Whichever way the service reads the path and the method, its policies are among these."""
     method, host = original.method or "", original.domain if snapshot.by_host else ""
-    return {policy: None for path in original.readings for policy in snapshot.match(method, path, host=host)}
+    methods = [method]
+    if not django_behind and (override := original.META.get("HTTP_X_HTTP_METHOD_OVERRIDE")):
+        methods.append(override)
+    found: dict[CompiledPolicy, None] = {}
+    for path in original.readings:
+        aliases = destination_of(method, path).aliases if django_behind else ()
+        for each in methods:
+            found |= dict.fromkeys(snapshot.match(each, path, host=host, aliases=aliases))
+    return found
 
 
 def _can_judge(compiled: CompiledPolicy, django_behind: bool) -> bool:
@@ -98,23 +109,6 @@ def _needs_the_service(compiled: CompiledPolicy) -> bool:
 
 def _holds_requests(compiled: CompiledPolicy) -> bool:
     return any(row.max_wait or row.algorithm is Algorithm.LEAKY_BUCKET for row in compiled.policy.limits)
-
-
-def _spared_by_view(original: ForwardedRequest) -> bool:
-    path, method = original.path_info, original.method or ""
-    spares = _spares if len(path) + len(method) <= _LONGEST_CACHED else _spares.__wrapped__
-    return spares(get_resolver(), path, method)
-
-
-@lru_cache(maxsize=1024)
-def _spares(resolver: URLResolver, path: str, method: str) -> bool:
-    """Whether the view is exempt, or one that no operator may be locked out of."""
-    try:
-        route = resolver.resolve(path)
-    except Resolver404:
-        return False
-    view = traits_of(route.func, method, route.app_name, route.url_name)
-    return view.exempt or view.for_operators
 
 
 def _answer(state: RequestState, request: HttpRequest) -> HttpResponseBase:

@@ -19,6 +19,7 @@ from ratelimit_app.core.policy import IDENTITY_PARTS
 from ratelimit_app.core.subject import subject
 from ratelimit_app.identity.body import body_field, folded
 from ratelimit_app.identity.credentials import token_text
+from ratelimit_app.policies.endpoints import endpoint_of
 
 if TYPE_CHECKING:
     from ratelimit_app.identity.client import Client
@@ -44,7 +45,7 @@ def endpoint_subject(pattern: str) -> str:
 
 
 def method_subject(method: str | None) -> str:
-    return _METHODS.get(method or "", "method:other")
+    return _METHODS.get((method or "").upper(), "method:other")
 
 
 def plain(value: Any) -> Any:
@@ -89,7 +90,7 @@ _PARTS: dict[str, Part] = {
     "organization": attrgetter("organization"),
     "tier": lambda client: f"tier:{client.tier}",
     "region": lambda client: (region := client.region) and f"region:{region}",
-    "endpoint": lambda client: client.route and endpoint_subject(client.route.route),
+    "endpoint": lambda client: client.route and endpoint_subject(endpoint_of(client.http).pattern),
     "method": lambda client: method_subject(client.http.method),
     "global": lambda client: "global",
 }

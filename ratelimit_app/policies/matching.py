@@ -17,6 +17,7 @@ class Target(NamedTuple):
     view: str = ""
     scope: str = ""
     host: str = ""
+    aliases: tuple[str, ...] = ()  # other spellings of the path that reach the same endpoint
 
 
 def normal_path(path: str) -> str:
@@ -43,9 +44,13 @@ def _any_matches(patterns: Sequence[str], text: str) -> bool:
     return any(glob_matches(pattern, text) for pattern in patterns)
 
 
+def _path_matches(patterns: Sequence[str], target: Target) -> bool:
+    return any(_any_matches(patterns, normal_path(path)) for path in (target.path, *target.aliases))
+
+
 def selected_by(policy: Policy, target: Target) -> str:
     """Name the field by which the policy selects the target, or return ""."""
-    if _any_matches(policy.paths, normal_path(target.path)):
+    if _path_matches(policy.paths, target):
         return "paths"
     if target.view and _any_matches(policy.views, target.view):
         return "views"
@@ -54,10 +59,11 @@ def selected_by(policy: Policy, target: Target) -> str:
 
 def ruled_out_by(policy: Policy, target: Target) -> str:
     """Name the field that narrows the policy away from the target, or return ""."""
-    methods = policy.methods
-    if methods and target.method not in methods and not (target.method == "HEAD" and "GET" in methods):
+    # A method override may be in any case, and views do not mind which.
+    methods, method = policy.methods, target.method.upper()
+    if methods and method not in methods and not (method == "HEAD" and "GET" in methods):
         return "methods"
-    if policy.exclude_paths and _any_matches(policy.exclude_paths, normal_path(target.path)):
+    if policy.exclude_paths and _path_matches(policy.exclude_paths, target):
         return "exclude_paths"
     return "hosts" if policy.hosts and target.host and not _any_matches(policy.hosts, target.host) else ""
 
@@ -92,9 +98,11 @@ class Matcher:
         self._views = _Index([policy.views for policy in policies])
         self._scopes = _Index([policy.scopes for policy in policies])
 
-    def select(self, path: str, view: str, scope: str) -> tuple[int, ...]:
+    def select(self, path: str, view: str, scope: str, aliases: tuple[str, ...] = ()) -> tuple[int, ...]:
         """The positions of the policies that select a request."""
         positions = self._paths.find(normal_path(path))
+        for alias in aliases:
+            positions += self._paths.find(normal_path(alias))
         if view:
             positions += self._views.find(view)
         return positions + self._scopes.find(scope) if scope else positions

@@ -40,15 +40,23 @@ class Snapshot:
         self._remembered = lru_cache(maxsize=8192)(self._match)
 
     def match(
-        self, method: str, path: str, view: str = "", scope: str = "", host: str = ""
+        self,
+        method: str,
+        path: str,
+        view: str = "",
+        scope: str = "",
+        host: str = "",
+        aliases: tuple[str, ...] = (),
     ) -> tuple[CompiledPolicy, ...]:
         find = (
             self._remembered if len(path) + len(method) + len(host) <= _LONGEST_CACHED_PATH else self._match
         )
-        return find(method, path, view, scope, host)
+        return find(method, path, view, scope, host, aliases)
 
-    def _match(self, method: str, path: str, view: str, scope: str, host: str) -> tuple[CompiledPolicy, ...]:
-        if not (selected := self._matcher.select(path, view, scope)):
+    def _match(
+        self, method: str, path: str, view: str, scope: str, host: str, aliases: tuple[str, ...]
+    ) -> tuple[CompiledPolicy, ...]:
+        if not (selected := self._matcher.select(path, view, scope, aliases)):
             return ()
-        matched = self._matcher.narrow(selected, Target(method, path, view, scope, host))
+        matched = self._matcher.narrow(selected, Target(method, path, view, scope, host, aliases))
         return tuple([self.policies[policy.name] for policy in matched])

@@ -122,7 +122,7 @@ def _reconcile(shard: Redis, rows: list[QuotaCheckpoint], never_evicted: bool) -
         quota = _quota(key)
         assert quota
         arguments = now, quota.letter, quota.period, row.charges, row.serial, int(never_evicted)
-        pipeline.execute_command(*command, 2, key, witness, *arguments)
+        pipeline.execute_command(*command, 2, key, witness, *arguments)  # type: ignore[no-untyped-call]
         command = _SCRIPT.by_digest
 
     changed, over = [], []

@@ -2,15 +2,12 @@
 
 import codecs
 import re
-from contextlib import nullcontext
 from functools import lru_cache
 from urllib.parse import unquote_to_bytes
 
 from django.conf import settings
-from django.conf.urls.i18n import is_language_prefix_patterns_used
 from django.http import HttpRequest, QueryDict
-from django.urls import ResolverMatch, resolve
-from django.utils import translation
+from django.urls import ResolverMatch, get_resolver
 from django.utils.encoding import repercent_broken_unicode
 
 from ratelimit_app.core.policy import ANONYMOUS
@@ -19,8 +16,10 @@ from ratelimit_app.core.view_traits import NO_VIEW, ViewTraits
 from ratelimit_app.identity.address import UNKNOWN, Address
 from ratelimit_app.identity.client import Client
 from ratelimit_app.identity.context import IdentityContext
+from ratelimit_app.policies.endpoints import find_endpoint, resolve_path
 from ratelimit_app.policies.snapshot import Snapshot
 from ratelimit_app.replay.formats import Entry
+from ratelimit_app.web.redirects import REDIRECT_STATUSES, redirect_for
 from ratelimit_app.web.views import traits_of
 
 _CACHED = 20_000
@@ -29,8 +28,8 @@ _LONGEST_NAME = 16
 _ORIGIN = re.compile(r"[A-Za-z]+://[^/]*")
 _LOG_ESCAPE = re.compile(rb'\\(?:x[0-9A-Fa-f]{2}|["\\bnrtv])')
 
-# The method and path as Django has them, and where they lead.
-Destination = tuple[str, str, ResolverMatch | None, ViewTraits]
+# The method and path as Django has them, where they lead, the path's aliases, and whether it redirects.
+Destination = tuple[str, str, ResolverMatch | None, ViewTraits, tuple[str, ...], bool]
 
 
 def _unescaped(text: str) -> bytes:
@@ -52,7 +51,6 @@ class Routes:
     """Looks paths up in the project's URLconf."""
 
     def __init__(self) -> None:
-        self._by_language = is_language_prefix_patterns_used(settings.ROOT_URLCONF)[0]
         self._remembered = lru_cache(maxsize=_CACHED)(self._find)
 
     def find(self, method: str, logged_path: str) -> Destination:
@@ -61,14 +59,11 @@ class Routes:
 
     def _find(self, method: str, logged_path: str) -> Destination:
         method, path = method.upper(), decode_path(logged_path)
-        language = self._by_language and (translation.get_language_from_path(path) or settings.LANGUAGE_CODE)
-        try:
-            with translation.override(language) if language else nullcontext():
-                route = resolve(path, settings.ROOT_URLCONF)
-        except Exception:  # a 404, or a project's own converter that failed: no view was reached
-            return method, path, None, NO_VIEW
-        route.tried = None  # every pattern before this one, which is too much to cache
-        return method, path, route, traits_of(route.func, method, route.app_name, route.url_name)
+        if not (route := resolve_path(path)):
+            return method, path, None, NO_VIEW, (), bool(redirect_for(path))
+        view = traits_of(route.func, method, route.app_name, route.url_name)
+        aliases = find_endpoint(get_resolver(), route.func, route.route).aliases(path)
+        return method, path, route, view, aliases, False
 
 
 class LoggedRequest(HttpRequest):
@@ -79,7 +74,9 @@ class LoggedRequest(HttpRequest):
             entry
         )
         path, _mark, query = target.partition("?")
-        self.method, self.path_info, self.resolver_match, self.view = routes.find(method, path)
+        found = routes.find(method, path)
+        self.method, self.path_info, self.resolver_match, self.view, self.aliases, redirects = found
+        self.redirected = redirects and self.status in REDIRECT_STATUSES
         self.path = self.path_info
         self.META = {"REMOTE_ADDR": peer, "QUERY_STRING": query}
         if headers:

@@ -67,8 +67,9 @@ class Simulation:
         """Put a request through the pipeline. Return the client's name if it is refused, else ""."""
         engine, view, route, at = self._engine, request.view, request.resolver_match, request.at
         snapshot, name = engine.snapshot, route.view_name if route else ""
-        policies = snapshot.match(request.method or "", request.path_info, name, view.scope, request.host)
-        if not policies or view.exempt:
+        method, path = request.method or "", request.path_info
+        policies = snapshot.match(method, path, name, view.scope, request.host, request.aliases)
+        if not policies or view.exempt or request.redirected:
             return ""
         if self._in_flight:
             self._finish_until(at)

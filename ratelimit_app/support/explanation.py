@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from urllib.parse import unquote, urlsplit
 
 from django.http import HttpRequest, QueryDict
-from django.urls import Resolver404, ResolverMatch, resolve
+from django.urls import ResolverMatch
 from django.utils.translation import gettext as _
 
 from ratelimit_app.core.policy import Mode, Policy
@@ -14,12 +14,14 @@ from ratelimit_app.decorators.policy_specs import StoredSpec, decorators_on
 from ratelimit_app.engine.engine import Engine
 from ratelimit_app.overload import status
 from ratelimit_app.policies import wording
+from ratelimit_app.policies.endpoints import aliases_of, endpoint_of, resolve_path
 from ratelimit_app.policies.matching import Target, ruled_out_by, selected_by
 from ratelimit_app.support.client_query import ClientQuery, SupportError
 from ratelimit_app.support.lookup import refusing, settled_by_rule
 from ratelimit_app.support.simulated_client import SimulatedClient
 from ratelimit_app.support.usage import PolicyReport, report_on, store_warning
 from ratelimit_app.throttling.drop_in import SimpleRateThrottle
+from ratelimit_app.web.redirects import redirect_for
 from ratelimit_app.web.requests import view_of
 from ratelimit_app.web.views import drf_option
 
@@ -45,8 +47,13 @@ def explain(
     """`url` is a path or a whole URL. Without `counters`, the store is not asked."""
     http, host = _made_up_request(method, url)
     client, route, view = SimulatedClient(engine, query, http), http.resolver_match, view_of(http)
-    target = Target(http.method or "", http.path_info, route.view_name if route else "", view.scope, host)
+    name = route.view_name if route else ""
+    target = Target(http.method or "", http.path_info, name, view.scope, host, aliases_of(http))
     result = Explanation(client, target, route)
+    if not route and (destination := redirect_for(target.path)):
+        redirected = _("Django would redirect it to %s, and only that request is counted.") % destination
+        result.tone, result.verdict = settled_by_rule(client) or ("ok", redirected)
+        return result
     decorators = decorators_on(route.func, target) if route else []
     named = {spec.policy.name for spec in decorators if isinstance(spec, StoredSpec)}
     for compiled in client.snapshot.policies.values():
@@ -90,8 +97,7 @@ def _made_up_request(method: str, url: str) -> tuple[HttpRequest, str]:
     http.path = http.path_info = unquote(parts.path) or "/"
     if host := (parts.hostname or "").removesuffix("."):
         http.META["HTTP_HOST"] = host
-    with suppress(Resolver404):
-        http.resolver_match = resolve(http.path_info)
+    http.resolver_match = resolve_path(http.path_info)
     return http, host
 
 
@@ -145,7 +151,7 @@ def _verdict(result: Explanation, reports: list[PolicyReport], counters: bool) -
 
 def _open_breaker(result: Explanation, reports: list[PolicyReport]) -> str:
     names = {report.policy.name for report in reports if report.policy.breaker}
-    endpoint = result.route.route if result.route else ""
+    endpoint = endpoint_of(result.client.http).pattern
     with suppress(status.StoreUnavailable):
         for breaker in status.breakers(result.client.engine) if names else ():
             if breaker.policy in names and (breaker.endpoint, breaker.state) == (endpoint, status.OPEN):

@@ -17,6 +17,7 @@ from django.utils.translation import gettext_lazy
 from ratelimit_app.core.policy import Limit, Mode, OnStoreFailure, Policy
 from ratelimit_app.policies import wording
 from ratelimit_app.policies.compiled import CompiledPolicy
+from ratelimit_app.policies.endpoints import has_suffix
 from ratelimit_app.web.routes import api_routes
 
 HEADER_MEANINGS = {
@@ -73,7 +74,7 @@ def _applies_to(policy: Policy) -> str:
 def _paths_by_view(resolver: URLResolver) -> dict[str, list[str]]:
     paths = defaultdict(list)
     for route in api_routes(resolver):
-        if "format>" not in route.as_written:  # a router's copy of each route, ending in .json
+        if not has_suffix(route):  # a router's copy of each route, ending in .json
             paths[route.name].append(simplify_regex(route.as_written))
     return paths
 

@@ -1,51 +1,119 @@
-"""Which of the project's URL patterns a policy covers."""
+"""Which of the project's endpoints a policy covers, and which of its patterns cover none."""
 
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from django.urls import Resolver404, get_resolver
+from django.urls import get_resolver
+from django.utils import translation
+from django.utils.translation import gettext as _
 
 from ratelimit_app.core.policy import Policy
-from ratelimit_app.policies.matching import Target, ruled_out_by, selected_by
-from ratelimit_app.web.routes import Route, project_routes
+from ratelimit_app.policies.endpoints import (
+    endings_of,
+    find_endpoint,
+    has_suffix,
+    language_of,
+    resolve_path,
+)
+from ratelimit_app.policies.matching import Matcher, Target, ruled_out_by, selected_by
+from ratelimit_app.policies.routes import Route
+from ratelimit_app.web.routes import project_endpoints
 from ratelimit_app.web.views import traits_of
+
+_EXTENSION = re.compile(r"\.\w+(?=[/*]*\Z)")
 
 
 class Coverage(NamedTuple):
     matched: list[Route]
     excluded: list[Route]
-    unmatched: list[str]  # the policy's paths, views and scopes that select no route
-
-
-def _examples(paths: tuple[str, ...]) -> dict[str, list[str]]:
-    """Concrete paths by the pattern that serves them, since /items/7/* selects a part of /items/<pk>/."""
-    found: dict[str, list[str]] = {}
-    for path in paths:
-        for example in {path.replace("*", filling) for filling in ("", "1")}:
-            try:
-                found.setdefault(get_resolver().resolve(example).route, []).append(example)
-            except Resolver404:
-                continue
-    return found
+    unmatched: list[str]  # the policy's paths, views and scopes that fit no route
 
 
 def coverage(policy: Policy) -> Coverage:
-    examples = _examples(policy.paths)
-    targets = [
-        (route, Target("", path, route.name, traits_of(route.view, "GET").scope))
-        for route in project_routes()
-        for path in (route.path, *examples.get(route.pattern, ()))
-    ]
+    endpoints = project_endpoints()
+    targets = [*_targets(endpoints, _paths(policy)), *_examples(endpoints, _paths(policy))]
     any_method = replace(policy, methods=())
     selected = [(route, target) for route, target in targets if selected_by(policy, target)]
-    matched = dict.fromkeys(route for route, target in selected if not ruled_out_by(any_method, target))
-    excluded = dict.fromkeys(route for route, _target in selected if route not in matched)
-    alone = [
-        *((path, Policy("", paths=(path,))) for path in policy.paths),
-        *((view, Policy("", views=(view,))) for view in policy.views),
-        *((scope, Policy("", scopes=(scope,))) for scope in policy.scopes),
+    covered = {route for route, target in selected if not ruled_out_by(any_method, target)}
+    left_out = {route for route, _target in selected} - covered
+    routes = [group[0] for group in endpoints]
+    unused = _unused(_entries(policy), targets)
+    return Coverage(
+        [route for route in routes if route in covered],
+        [route for route in routes if route in left_out],
+        [entry.name for entry in unused],
+    )
+
+
+def unmatched_warnings(policies: Iterable[Policy]) -> list[str]:
+    """A sentence for each path, view and scope that fits no route. A file may have thousands of policies."""
+    entries = [(policy, entry) for policy in policies for entry in _entries(policy)]
+    if not entries:
+        return []
+    endpoints, unused = project_endpoints(), list(dict.fromkeys(entry for _policy, entry in entries))
+    for make_targets in _targets, _examples:
+        unused = _unused(unused, make_targets(endpoints, [path for each in unused for path in each.paths]))
+    message = _(
+        "In the policy %(policy)s, %(entry)s matches none of this project's routes. "
+        "Check its spelling and its last slash."
+    )
+    left = set(unused)
+    return [message % {"policy": each.name, "entry": entry.name} for each, entry in entries if entry in left]
+
+
+def _paths(policy: Policy) -> tuple[str, ...]:
+    return *policy.paths, *policy.exclude_paths
+
+
+def _entries(policy: Policy) -> list[Policy]:
+    """Each pattern as a policy of its own, named after it."""
+    return [
+        *(Policy(path, paths=(path,)) for path in dict.fromkeys(_paths(policy))),
+        *(Policy(view, views=(view,)) for view in policy.views),
+        *(Policy(scope, scopes=(scope,)) for scope in policy.scopes),
     ]
-    unmatched = [
-        entry for entry, only in alone if not any(selected_by(only, each) for _route, each in selected)
-    ]
-    return Coverage(list(matched), list(excluded), unmatched)
+
+
+def _unused(entries: list[Policy], targets: Iterable[tuple[Route, Target]]) -> list[Policy]:
+    matcher, used = Matcher(entries), set[int]()
+    for _route, target in targets:
+        used.update(matcher.select(target.path, target.view, target.scope, target.aliases))
+    return [entry for position, entry in enumerate(entries) if position not in used]
+
+
+def _target(route: Route, path: str, aliases: Iterable[str]) -> Target:
+    return Target("", path, route.name, traits_of(route.view, "GET").scope, aliases=tuple(aliases))
+
+
+def _targets(endpoints: list[list[Route]], patterns: Iterable[str]) -> Iterator[tuple[Route, Target]]:
+    """Each endpoint as it is written, then in the languages and with the suffixes that the patterns name."""
+    languages, suffixes = {language_of("/")}, set[str]()
+    for pattern in patterns:
+        languages.update(filter(None, [translation.get_language_from_path(pattern)]))
+        suffixes.update(_EXTENSION.findall(pattern))
+    for group in endpoints:
+        path = group[0].path
+        stem = path.rpartition("<")[0].removesuffix(".") if has_suffix(group[0]) else path.removesuffix("/")
+        aliases = [stem + ending for ending in endings_of(group)]
+        prefixes = [f"/{each}" for each in languages] if group[0].is_localized else []
+        spellings = [path, *(stem + suffix for suffix in suffixes if any(map(has_suffix, group)))]
+        for route in {route.name: route for route in group}.values():
+            for spelling in spellings:
+                for prefix in "", *prefixes:
+                    yield group[0], _target(route, prefix + spelling, [spelling, *aliases])
+
+
+def _examples(endpoints: list[list[Route]], patterns: Iterable[str]) -> Iterator[tuple[Route, Target]]:
+    """Concrete paths with the endpoint that serves them, since /items/7/* selects a part of /items/<pk>/."""
+    routes = {(group[0].view, group[0].pattern): group[0] for group in endpoints}
+    localized = any(route.is_localized for route in routes.values())
+    prefixes = ("", f"/{language_of('/')}") if localized else ("",)
+    for example in {pattern.replace("*", filling) for pattern in patterns for filling in ("", "1")}:
+        for path in (prefix + example for prefix in prefixes):
+            if match := resolve_path(path):
+                endpoint = find_endpoint(get_resolver(), match.func, match.route)
+                if route := routes.get((match.func, endpoint.pattern)):
+                    yield route, _target(route, path, endpoint.aliases(path))
+                break

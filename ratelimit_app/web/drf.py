@@ -64,8 +64,17 @@ def decide_in_view(state: RequestState, request: Request) -> None:
         return
     for policy in state.pending:
         if policy.needs_identity:
-            request.user  # noqa: B018  # a view may leave authentication until someone asks
+            _authenticate(request)
+            break
     run(decide(state))
+
+
+def _authenticate(request: Request) -> None:
+    """A view may leave authentication until someone asks. If it never does, a failure is not its answer."""
+    try:
+        request.user  # noqa: B018
+    except (exceptions.AuthenticationFailed, exceptions.PermissionDenied):
+        compat.forget_authentication(request)
 
 
 def raise_refusal(state: RequestState, view: Any, request: Request, wait: float | None = None) -> NoReturn:
@@ -108,15 +117,16 @@ def _handle_refusal(state: RequestState, view: Any, handle: Any, body: dict[str,
 def decide_after_authentication() -> None:
     """Make every DRF view decide what the middleware left pending, even one without our throttle."""
     compat.around_drf_initial(_initial_then_decide)
+    compat.around_own_drf_initial(_initial_then_decide)
 
 
-def _initial_then_decide(initial: Any, view: Any, request: Request, *args: Any, **kwargs: Any) -> None:
+def _initial_then_decide(initial: Any, view: Any, request: Request, *args: Any, **kwargs: Any) -> Any:
     state = getattr(compat.django_request(request), STATE, None)
     if state is None or state.phase is FINISHED or (state.phase is not DECIDING and not _misjudged(state)):
-        initial(view, request, *args, **kwargs)
-        return
+        return initial(view, request, *args, **kwargs)
     state.client.enter_view(request)
-    initial(view, request, *args, **kwargs)
+    result = initial(view, request, *args, **kwargs)
     decide_in_view(state, request)
     if state.refusal:
         raise_refusal(state, view, request)
+    return result

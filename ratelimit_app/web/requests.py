@@ -19,9 +19,11 @@ from ratelimit_app.engine.state import DECIDING, RequestState
 from ratelimit_app.engine.steps import arun, off_loop, run
 from ratelimit_app.identity.client import Client
 from ratelimit_app.policies.compiled import CompiledPolicy
+from ratelimit_app.policies.endpoints import aliases_of
 from ratelimit_app.policies.snapshot import Snapshot
 from ratelimit_app.web.cached_views import authenticate_if_skipped, find_route
 from ratelimit_app.web.headers import add_headers
+from ratelimit_app.web.redirects import is_redirected
 from ratelimit_app.web.responses import refusal_response
 from ratelimit_app.web.views import traits_of
 
@@ -43,7 +45,9 @@ def matching(snapshot: Snapshot, request: HttpRequest, view: ViewTraits) -> tupl
     route = request.resolver_match
     name = route.view_name if route else ""
     host = host_of(request) if snapshot.by_host else ""
-    return snapshot.match(request.method or "", request.path_info, name, view.scope, host)
+    return snapshot.match(
+        request.method or "", request.path_info, name, view.scope, host, aliases_of(request)
+    )
 
 
 def met_by(snapshot: Snapshot, request: HttpRequest) -> tuple[ViewTraits, tuple[CompiledPolicy, ...]]:
@@ -79,14 +83,17 @@ def match(request: HttpRequest, decided: Container[str] = ()) -> RequestState | 
     return state
 
 
-def match_late(request: HttpRequest) -> RequestState | None:
+def match_late(request: HttpRequest, status: int) -> RequestState | None:
     """Match a request that reached no routed view. A `handler404` may have had a state of its own."""
     earlier = getattr(request, STATE, None)
     if earlier and earlier.refusal:
         return None
     if request.resolver_match is None and compat.was_answered_by_cache(request):
         find_route(request)
-    return match(request, earlier.checks if earlier else ())
+    state = match(request, earlier.checks if earlier else ())
+    if state and state.pending and is_redirected(request, status):
+        state.leave_for_later(rules=True)
+    return state
 
 
 def join(engine: Engine, request: HttpRequest) -> tuple[RequestState, bool]:

@@ -12,6 +12,7 @@ from ratelimit_app.core.validation import InvalidPolicy
 from ratelimit_app.policies import history, transfer
 from ratelimit_app.policies.edits import MODELS, Edit
 from ratelimit_app.policies.stored import Mappings
+from ratelimit_app.web.coverage import unmatched_warnings
 
 _SALT = "ratelimit_app.edit"
 
@@ -31,10 +32,11 @@ def offer(
     request: HttpRequest, site: admin.AdminSite, edit: Edit, state: Mappings, note: str
 ) -> dict[str, object]:
     """The context that shows an edit. Its form carries the edit itself, so only what was shown is applied."""
+    effects = transfer.limits_after(edit, state)
     return {
         "edit": edit,
-        "effects": transfer.limits_after(edit, state),
-        "warnings": transfer.warnings_for(edit),
+        "effects": effects,
+        "warnings": transfer.warnings_for(edit) + unmatched_warnings(policy for policy, _limits in effects),
         "allowed": may_make(request, site, edit),
         "signed": signing.dumps({"edit": asdict(edit), "note": note}, salt=_SALT, compress=True),
     }

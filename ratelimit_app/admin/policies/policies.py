@@ -28,6 +28,7 @@ from ratelimit_app.models.changes import database
 from ratelimit_app.models.policies import MODES
 from ratelimit_app.policies import wording
 from ratelimit_app.policies.stored import read_tiers
+from ratelimit_app.web.coverage import unmatched_warnings
 
 if TYPE_CHECKING:
     TabularInline = admin.TabularInline[Any, Any]
@@ -126,7 +127,10 @@ class PolicyAdmin(ImportExportAdmin, VersionedAdmin):
         return TemplateResponse(request, TEMPLATES + "preview.html", context)
 
     def save_formset(self, request: HttpRequest, form: Any, formset: Any, change: bool) -> None:
-        form.instance.replace_limits(form.instance.parse(formset.rows()).limits)
+        policy = form.instance.parse(formset.rows())
+        form.instance.replace_limits(policy.limits)
+        for warning in unmatched_warnings([policy]):
+            self.message_user(request, warning, messages.WARNING)
 
     def get_changelist_instance(self, request: HttpRequest) -> Any:
         changelist = super().get_changelist_instance(request)

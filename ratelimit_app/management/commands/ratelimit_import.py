@@ -15,6 +15,7 @@ from ratelimit_app.policies import history, transfer, wording
 from ratelimit_app.policies.edits import Edit, read_state
 from ratelimit_app.policies.stored import Mappings
 from ratelimit_app.policies.syntax import LARGEST_FILE
+from ratelimit_app.web.coverage import unmatched_warnings
 
 
 class Command(BaseCommand):
@@ -66,13 +67,14 @@ class Command(BaseCommand):
             for sign, text in difference.lines():
                 if sign in styles:
                     self.stdout.write(styles[sign](f"  {sign} {text}"))
-        for policy, audiences in transfer.limits_after(edit, state):
+        effects = transfer.limits_after(edit, state)
+        for policy, audiences in effects:
             self.stdout.write(f"\n{policy.name} ({policy.mode}): {wording.describe_policy(policy)}")
             width = max(len(audience.who) for audience in audiences)
             for who, limits in audiences:
                 self.stdout.write(f"  {who:<{width}}  {limits}")
         self.stdout.write("")
-        for warning in transfer.warnings_for(edit):
+        for warning in transfer.warnings_for(edit) + unmatched_warnings(policy for policy, _ in effects):
             self.stdout.write(self.style.WARNING(warning))
         counts = edit.summary()
         self.stdout.write(f"Dry run, so nothing was saved: {counts}." if dry_run else f"Imported: {counts}.")

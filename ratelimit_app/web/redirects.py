@@ -1,0 +1,60 @@
+"""Django's own redirects, which add a last slash or a language. Only the request that follows is counted."""
+
+from functools import lru_cache
+
+from django.conf import settings
+from django.conf.urls.i18n import is_language_prefix_patterns_used
+from django.http import HttpRequest
+from django.middleware.common import CommonMiddleware
+from django.middleware.locale import LocaleMiddleware
+from django.urls import is_valid_path
+from django.utils import translation
+from django.utils.module_loading import import_string
+
+from ratelimit_app.policies.endpoints import language_of
+from ratelimit_app.policies.routes import in_language
+
+# Middleware that is listed before ours has yet to turn the 404 into a redirect.
+REDIRECT_STATUSES = frozenset({301, 302, 307, 308, 404})
+
+
+def is_redirected(request: HttpRequest, status: int) -> bool:
+    """For a live request, once it has been answered."""
+    if request.resolver_match or status not in REDIRECT_STATUSES:
+        return False
+    return bool(_destination(request.path_info, getattr(request, "urlconf", None) or settings.ROOT_URLCONF))
+
+
+def redirect_for(path: str) -> str:
+    """Where Django would send a request for this path, or ""."""
+    with in_language(language_of(path)):
+        return _destination(path, settings.ROOT_URLCONF)
+
+
+def _destination(path: str, urlconf: str) -> str:
+    adds_slash, adds_language = _installed(tuple(settings.MIDDLEWARE))
+    slashed = [f"{path}/"] if settings.APPEND_SLASH and not path.endswith("/") else []
+    candidates = slashed if adds_slash else []
+    if (
+        adds_language
+        and all(is_language_prefix_patterns_used(urlconf))
+        and not translation.get_language_from_path(path)
+    ):
+        candidates = candidates + [f"/{translation.get_language()}{each}" for each in (path, *slashed)]
+    try:
+        for candidate in candidates:
+            match = is_valid_path(candidate, urlconf)
+            if match and (candidate not in slashed or getattr(match.func, "should_append_slash", True)):
+                return "" if is_valid_path(path, urlconf) else candidate
+    except Exception:  # a project's own converter failed, so Django redirects nowhere
+        return ""
+    return ""
+
+
+@lru_cache(maxsize=8)
+def _installed(middleware: tuple[str, ...]) -> tuple[bool, bool]:
+    classes = [each for each in map(import_string, middleware) if isinstance(each, type)]
+    return (
+        any(issubclass(each, CommonMiddleware) for each in classes),
+        any(issubclass(each, LocaleMiddleware) for each in classes),
+    )
