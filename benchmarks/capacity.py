@@ -22,13 +22,15 @@ NOW = 1_800_000_030_000
 
 # Each case's limits, and how many requests each client makes.
 CASES = {
+    "`rolling_window`, 10 entries": ("{rate: 100/min}", 10),
+    "`rolling_window`, 100 entries": ("{rate: 100/min}", 100),
     "`fixed_window`": ("{rate: 100/min, algorithm: fixed_window}", 3),
     "`sliding_window`": ("{rate: 100/min, algorithm: sliding_window}", 3),
     "`token_bucket`": ("{rate: 100/min, algorithm: token_bucket}", 3),
     "`leaky_bucket`": ("{rate: 100/min, algorithm: leaky_bucket, burst: 10}", 3),
     "`sliding_log`, 10 entries": ("{rate: 100/min, algorithm: sliding_log}", 10),
     "`sliding_log`, 100 entries": ("{rate: 100/min, algorithm: sliding_log}", 100),
-    "Three `sliding_window` limits": ("{rate: 200/min}, {rate: 2000/hour}, {rate: 20000/day}", 3),
+    "Three `rolling_window` limits": ("{rate: 200/min}, {rate: 2000/hour}, {rate: 20000/day}", 3),
 }
 
 
@@ -77,7 +79,7 @@ def measure(server, client, limits, requests):
     seconds = (processor_seconds(client) - before) / len(packed)
 
     client.execute_command("FLUSHALL", "SYNC")
-    send(server.port, list(commands(limits, clients, NOW)) * requests)
+    send(server.port, [each for step in range(requests) for each in commands(limits, clients, NOW + step)])
     full = data_bytes(client)
     client.execute_command("FLUSHALL", "SYNC")
     return (

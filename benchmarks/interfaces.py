@@ -13,6 +13,7 @@ from ratelimit_app import limiter
 AMOUNT = 200
 RATES = [f"{AMOUNT}/min"]
 STRATEGIES = {
+    "rolling_window": limits.strategies.MovingWindowRateLimiter,
     "fixed_window": limits.strategies.FixedWindowRateLimiter,
     "sliding_window": limits.strategies.SlidingWindowCounterRateLimiter,
     "sliding_log": limits.strategies.MovingWindowRateLimiter,
@@ -44,7 +45,7 @@ def our_async_hit():
     async def hit(key):
         return (await limiter.ahit(name, key)).remaining > 0
 
-    return Coroutine("`limiter.ahit`, `sliding_window`", hit)
+    return Coroutine("`limiter.ahit`, `rolling_window`", hit)
 
 
 def their_hit(algorithm, redis):

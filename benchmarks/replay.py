@@ -69,5 +69,5 @@ def run(redis):
         for name, lines, options in cases:
             write_log(log, lines, **options)
             rows.append([name, *replay(log, policies)])
-    title = f"Replay: {CLIENTS:,} clients, and every line meets a sliding log of 60/min"
+    title = f"Replay: {CLIENTS:,} clients, and every line meets a limit of 60/min"
     print_table(title, ["Log", "Lines", "Refused", "Seconds", "CPU seconds", "Peak memory, MiB"], rows)
