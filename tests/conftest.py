@@ -8,6 +8,7 @@ Fixtures
     as_in_production    the app does not know that tests are running; also `no_background_jobs`
     no_sql, reads       for what is read from the database, since the app hides its queries from tests
     postgres            the session's PostgreSQL server, for `Site(postgres=postgres)`
+    mariadb             the same, for `Site(DATABASES={"default": mariadb.create_database()})`
     browser, page       Playwright on the system's Chromium; serve pages with `live_server` or a `Site`.
                         Such a test can use the ORM, but not asyncio.run or async_to_sync
 
@@ -38,7 +39,7 @@ from django.db import connections
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
-from tests.servers import Postgres, Redis, program
+from tests.servers import MariaDB, Postgres, Redis, program
 
 CHROMIUM_FLAGS = [
     "--disable-background-networking",
@@ -82,10 +83,15 @@ def failing_skips_in_ci(report):
 
 
 @pytest.fixture(scope="session")
-def django_db_modify_db_settings(tmp_path_factory):
+def django_db_modify_db_settings(request, tmp_path_factory):
     """Keep the database in a file: in memory, SQLite fails at once when two threads use a table."""
     from django.conf import settings
 
+    if request.config.pluginmanager.has_plugin("tests.on_mariadb"):
+        database = request.getfixturevalue("mariadb").create_database()
+        settings.DATABASES["default"]["TEST"].update(database.pop("TEST"))
+        settings.DATABASES["default"].update(database)
+        return
     file = tmp_path_factory.mktemp("database") / "test.sqlite3"
     settings.DATABASES["default"].setdefault("TEST", {})["NAME"] = str(file)
 
@@ -171,6 +177,12 @@ def store(request):
 @pytest.fixture(scope="session")
 def postgres():
     with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    with MariaDB() as server:
         yield server
 
 

@@ -1,18 +1,22 @@
 """What a process hands on. Times are Unix milliseconds."""
 
 import json
+import re
 import secrets
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
+from urllib.parse import quote
 
+from ratelimit_app.analytics.tables import highest_character
 from ratelimit_app.core.subject import LONGEST_SUBJECT
 from ratelimit_app.models.log import LONGEST_NAME, LONGEST_PATH
-from ratelimit_app.models.rollups import TrafficRollup
+from ratelimit_app.models.rollups import ALL_POLICIES, TrafficRollup
 
 MEASURES = tuple(column.name for column in TrafficRollup._meta.fields if column.has_default())
 UNNAMED = ""  # stands for the clients that a flood left no room for
 LONGEST_METHOD = 10
+_LEADING_COUNT = re.compile(r"\[(\d{1,9}),")
 _REFUSAL_TEXTS = LONGEST_SUBJECT, LONGEST_PATH, LONGEST_METHOD, LONGEST_NAME, LONGEST_NAME, LONGEST_PATH
 
 # By minute, policy, tier, measure and endpoint.
@@ -61,6 +65,15 @@ class Batch:
     def __bool__(self) -> bool:
         return bool(self.totals or self.details or self.errors)
 
+    @property
+    def requests(self) -> int:
+        return sum(n for key, n in self.totals.items() if (key[1], key[3]) == (ALL_POLICIES, "requests"))
+
+    @property
+    def detailed_requests(self) -> int:
+        """Read without parsing the details, which may be damaged."""
+        return sum(int(found[1]) for text in self.details if (found := _LEADING_COUNT.match(text)))
+
     def read_details(self) -> tuple[list[Visit], list[Refusal]]:
         """Text is made storable here, so that no request pays for it."""
         visits, refusals = [], []
@@ -77,8 +90,13 @@ class Batch:
 
 
 def storable(text: str, longest: int) -> str:
-    """Text that every database takes: short, with no control character and no lone surrogate."""
+    """Text that the database takes: short, with no control character and no lone surrogate.
+
+    What its connection cannot carry is percent-encoded, as in a URL.
+    """
     text = text[:longest]
     if not text.isprintable():
         text = "".join(letter if letter.isprintable() else "\ufffd" for letter in text)
+    if not text.isascii() and max(text) > (highest := highest_character()):
+        text = "".join(letter if letter <= highest else quote(letter) for letter in text)[:longest]
     return text

@@ -66,8 +66,7 @@ def endpoints_over_time(window: Window, busiest_first: list[str]) -> dict[str, l
     rows = window.rows(EndpointRollup, grain=window.grain).filter(endpoint__in=rates)
     for endpoint, start, requests in rows.values_list("endpoint", "start").annotate(Sum("requests")):
         step = window.step_of(start)
-        if endpoint in rates:  # MySQL ignores letter case
-            rates[endpoint][step] += requests / window.seconds_in(step)
+        rates[endpoint][step] += requests / window.seconds_in(step)
     return rates
 
 

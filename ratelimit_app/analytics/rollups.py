@@ -1,12 +1,26 @@
 """Adds a batch to the tables, in one transaction and at most once."""
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from operator import attrgetter
-from typing import Any
+from typing import Any, TypeVar
 
+from django.db import DatabaseError, ProgrammingError, transaction
+
+from ratelimit_app import errors
 from ratelimit_app.analytics import follow_ups, top_clients, usage
 from ratelimit_app.analytics.batch import MEASURES, Batch, Refusal, Totals
-from ratelimit_app.analytics.tables import ERROR, as_datetime, chunks, note, now, rows, sole_writer, write
+from ratelimit_app.analytics.tables import (
+    ERROR,
+    as_datetime,
+    chunks,
+    database,
+    note,
+    now,
+    rows,
+    sole_writer,
+    write,
+)
 from ratelimit_app.core.counting import NEVER
 from ratelimit_app.core.duration import DAY, HOUR, MINUTE
 from ratelimit_app.models.log import ThrottleLog
@@ -21,22 +35,53 @@ from ratelimit_app.models.rollups import (
 GRAINS = MINUTE, HOUR, DAY
 _ENDPOINT_MEASURES = "requests", "refused"
 
+_Part = TypeVar("_Part")
 _Sums = defaultdict[tuple[Any, ...], Counter[str]]
 
 
 def add(batch: Batch) -> int:
-    """Return how many requests this added: none if the batch was added before."""
-    visits, refusals = batch.read_details()
+    """Return how many requests this added: none if the batch was added before.
+
+    Batches are taken in order, so one that failed every time would hold up all the others. A part that cannot
+    be stored is therefore left out, and counted as unlisted or lost.
+    """
     with sole_writer():
         if rows(Receipt).filter(token=batch.token).exists():
             return 0
         rows(Receipt).create(token=batch.token)
-        _add_totals(batch.totals + follow_ups.follow(visits, refusals))
-        _log(refusals)
-        top_clients.add(visits, refusals)
-        usage.add(visits)
-        note({ERROR + name: at for name, at in batch.errors.items()})
-    return sum(count for key, count in batch.totals.items() if (key[1], key[3]) == (ALL_POLICIES, "requests"))
+        if not _stored(_add_details, batch):
+            _count_dropped("unlisted", batch.detailed_requests)
+        _stored(note, {ERROR + name: at for name, at in batch.errors.items()})
+        if not _stored(_add_totals, batch.totals):
+            _count_dropped("lost", batch.requests)
+            return 0
+    return batch.requests
+
+
+def _stored(store: Callable[[_Part], None], part: _Part) -> bool:
+    try:
+        with transaction.atomic(database()):
+            store(part)
+    except (DatabaseError, ArithmeticError, LookupError, TypeError, ValueError) as error:
+        # A lost connection or a missing table is no fault of this batch, which can wait for the repair.
+        if isinstance(error, ProgrammingError) or transaction.get_rollback(database()):
+            raise
+        # The message may quote a client or a path.
+        errors.report("rollup", "Some counts cannot be stored, and are left out: %s", type(error).__name__)
+        return False
+    return True
+
+
+def _count_dropped(measure: str, requests: int) -> None:
+    _add_totals(Counter({(now() // MINUTE * MINUTE, ALL_POLICIES, "", measure, ""): requests}))
+
+
+def _add_details(batch: Batch) -> None:
+    visits, refusals = batch.read_details()
+    _add_totals(follow_ups.follow(visits, refusals))
+    _log(refusals)
+    top_clients.add(visits, refusals)
+    usage.add(visits)
 
 
 def close_waits() -> None:

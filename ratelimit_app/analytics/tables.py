@@ -27,6 +27,15 @@ def database() -> str:
     return router.db_for_write(TrafficRollup)
 
 
+def highest_character() -> str:
+    """The last character that can be sent. A project may have set MySQL's connection to a narrow charset."""
+    connection = connections[database()]
+    charset = connection.settings_dict["OPTIONS"].get("charset", "utf8mb4").lower()
+    if connection.vendor != "mysql" or charset == "utf8mb4":
+        return "\U0010ffff"
+    return "\uffff" if charset in ("utf8", "utf8mb3") else "\x7f"
+
+
 def rows(model: type[_Row]) -> QuerySet[_Row]:
     """For writing, and for the reads that a write depends on."""
     return model._default_manager.using(database())

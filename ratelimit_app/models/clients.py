@@ -35,6 +35,7 @@ from ratelimit_app.core.subject import (
 )
 from ratelimit_app.models import known_names
 from ratelimit_app.models.changes import Tracked
+from ratelimit_app.models.fields import ExactCharField
 
 # Announced so that processes learn, without a query, that they must now find out who is signed in.
 PERSONAL_RULES = "rules"
@@ -124,7 +125,7 @@ class Checked(Tracked):
 class ClientRow(Checked):
     KINDS: ClassVar[tuple[str, ...]] = (USER, ORGANIZATION, API_KEY, APPLICATION, NETWORK)
 
-    subject = models.CharField(_("client"), max_length=LONGEST_SUBJECT)
+    subject = ExactCharField(_("client"), max_length=LONGEST_SUBJECT)
 
     class Meta(Checked.Meta):
         abstract = True
@@ -155,7 +156,7 @@ class TierAssignment(ClientRow):
 
 
 class Override(ClientRow):
-    policy = models.CharField(_("policy"), max_length=64, db_index=True)
+    policy = ExactCharField(_("policy"), max_length=64, db_index=True)
     rate = models.CharField(_("rate"), max_length=40)
     reason = models.CharField(_("reason"), max_length=200, blank=True)
 
@@ -226,10 +227,10 @@ class ApiKey(Checked):
     """A key reads `rl_PREFIX_SECRET`. Only its prefix and a digest are kept."""
 
     name = models.CharField(_("name"), max_length=100)
-    prefix = models.CharField(_("prefix"), max_length=12, unique=True, editable=False)
+    prefix = ExactCharField(_("prefix"), max_length=12, unique=True, editable=False)
     digest = models.CharField(max_length=64, editable=False)
-    owner = models.CharField(_("owner"), max_length=LONGEST_SUBJECT, blank=True, db_index=True)  # a subject
-    organization = models.CharField(_("organization"), max_length=200, blank=True)
+    owner = ExactCharField(_("owner"), max_length=LONGEST_SUBJECT, blank=True, db_index=True)  # a subject
+    organization = ExactCharField(_("organization"), max_length=200, blank=True)
     tier = models.CharField(_("tier"), max_length=64, blank=True)
     revoked = models.BooleanField(_("revoked"), default=False)
 

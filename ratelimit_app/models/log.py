@@ -3,6 +3,7 @@ from django.utils.translation import gettext_lazy as _
 
 from ratelimit_app.core import counting
 from ratelimit_app.core.subject import LONGEST_SUBJECT
+from ratelimit_app.models.fields import ExactCharField
 
 LONGEST_NAME = 100
 LONGEST_PATH = 250
@@ -20,12 +21,12 @@ class ThrottleLog(models.Model):
         STORE_DOWN = counting.Outcome.STORE_DOWN.value, _("Store down")
 
     at = models.DateTimeField(_("time"))
-    policy = models.CharField(_("policy"), max_length=LONGEST_NAME, blank=True)
-    client = models.CharField(_("client"), max_length=LONGEST_SUBJECT)
-    tier = models.CharField(_("tier"), max_length=LONGEST_NAME, blank=True)
-    endpoint = models.CharField(_("endpoint"), max_length=LONGEST_PATH, blank=True)
-    method = models.CharField(_("method"), max_length=10, blank=True)
-    path = models.CharField(_("path"), max_length=LONGEST_PATH, blank=True, db_index=True)
+    policy = ExactCharField(_("policy"), max_length=LONGEST_NAME, blank=True)
+    client = ExactCharField(_("client"), max_length=LONGEST_SUBJECT)
+    tier = ExactCharField(_("tier"), max_length=LONGEST_NAME, blank=True)
+    endpoint = ExactCharField(_("endpoint"), max_length=LONGEST_PATH, blank=True)
+    method = ExactCharField(_("method"), max_length=10, blank=True)
+    path = ExactCharField(_("path"), max_length=LONGEST_PATH, blank=True, db_index=True)
     outcome = models.CharField(_("outcome"), max_length=12, choices=Outcome.choices)
     shadow = models.BooleanField(_("shadow"), default=False)
     retry_after = models.FloatField(_("retry after (seconds)"), null=True, blank=True)

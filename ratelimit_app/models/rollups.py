@@ -7,6 +7,7 @@ from django.db import models
 from django.utils.translation import gettext_lazy as _
 
 from ratelimit_app.core.subject import LONGEST_SUBJECT
+from ratelimit_app.models.fields import ExactCharField
 from ratelimit_app.models.log import LONGEST_NAME, LONGEST_PATH
 
 ALL_POLICIES = ""  # as a policy's name: each request once, however many policies it met
@@ -16,8 +17,8 @@ ALL_TIME = 0  # as a grain
 class Rollup(models.Model):
     grain = models.PositiveIntegerField()
     start = models.BigIntegerField()
-    policy = models.CharField(max_length=LONGEST_NAME)
-    tier = models.CharField(max_length=LONGEST_NAME)
+    policy = ExactCharField(max_length=LONGEST_NAME)
+    tier = ExactCharField(max_length=LONGEST_NAME)
 
     class Meta:
         abstract = True
@@ -55,7 +56,7 @@ class TrafficRollup(Rollup):
 
 
 class EndpointRollup(Rollup):
-    endpoint = models.CharField(max_length=LONGEST_PATH)
+    endpoint = ExactCharField(max_length=LONGEST_PATH)
     requests = models.BigIntegerField(default=0)
     refused = models.BigIntegerField(default=0)
 
@@ -67,7 +68,7 @@ class EndpointRollup(Rollup):
 class ClientRollup(Rollup):
     """Kept only for the clients that stand out."""
 
-    client = models.CharField(max_length=LONGEST_SUBJECT)
+    client = ExactCharField(max_length=LONGEST_SUBJECT)
     requests = models.BigIntegerField(default=0)
     refused = models.BigIntegerField(default=0)
     peak = models.PositiveSmallIntegerField(default=0)  # percent of the tightest limit
@@ -93,9 +94,9 @@ class UsageRollup(Rollup):
 class Wait(models.Model):
     """A client that was told to wait, until it is known what it did next."""
 
-    client = models.CharField(max_length=LONGEST_SUBJECT)
-    policy = models.CharField(max_length=LONGEST_NAME)
-    tier = models.CharField(max_length=LONGEST_NAME)
+    client = ExactCharField(max_length=LONGEST_SUBJECT)
+    policy = ExactCharField(max_length=LONGEST_NAME)
+    tier = ExactCharField(max_length=LONGEST_NAME)
     since = models.BigIntegerField()
     until = models.BigIntegerField()
     broken = models.BooleanField(default=False)  # it has retried early
@@ -122,7 +123,7 @@ class Receipt(models.Model):
 class Sighting(models.Model):
     """When a job last ran, or an error was last seen."""
 
-    name = models.CharField(max_length=LONGEST_NAME, primary_key=True)
+    name = ExactCharField(max_length=LONGEST_NAME, primary_key=True)
     at = models.BigIntegerField(default=0)
 
     class Meta:

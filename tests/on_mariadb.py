@@ -1,0 +1,23 @@
+"""`pytest -p tests.on_mariadb` runs the tests that use the database on MariaDB, and leaves out the others."""
+
+import os
+
+import pytest
+from django.conf import settings
+
+from tests.servers.mariadb import ENGINE
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests():
+    """Django chooses its backend as it loads the models, long before any fixture."""
+    os.environ["DJANGO_SETTINGS_MODULE"] = "tests.project.settings"
+    settings.DATABASES = {"default": {"ENGINE": ENGINE}}
+
+
+def pytest_collection_modifyitems(config, items):
+    def uses_database(item):
+        return item.get_closest_marker("django_db") or {"db", "transactional_db"} & {*item.fixturenames}
+
+    config.hook.pytest_deselected(items=[item for item in items if not uses_database(item)])
+    items[:] = filter(uses_database, items)
