@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 from typing import Any
 
+from django.apps import apps
 from django.conf import settings
 from django.core import checks
 from django.core.exceptions import ImproperlyConfigured
 from django.utils.module_loading import import_string
 
 from ratelimit_app.conf import MEMORY, Conf, configured, problems
+from ratelimit_app.models import tenants
 from ratelimit_app.store.factory import check_store
 from ratelimit_app.web.cors import header_names
 
@@ -38,6 +40,20 @@ def check_deployment(**kwargs: Any) -> list[checks.CheckMessage]:
             "and forgets all usage when it restarts.",
             hint="Name the alias of a Redis cache instead.",
             id="ratelimit_app.W003",
+        )
+    ]
+
+
+@checks.register(TAG)
+def check_tenants(**kwargs: Any) -> list[checks.CheckMessage]:
+    app = apps.get_app_config("ratelimit_app")
+    if tenants.is_shared(app) and not tenants.is_per_tenant(app):
+        return []
+    return [
+        checks.Error(
+            "With django-tenants, policies are read from the public schema, so a tenant's would never apply.",
+            hint="List ratelimit_app in SHARED_APPS, and not in TENANT_APPS.",
+            id="ratelimit_app.E020",
         )
     ]
 

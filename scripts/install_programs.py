@@ -48,6 +48,7 @@ INSTALLERS = {
 PACKAGES = {
     "chromium": {"apt-get": "chromium", "brew": "chromium"},
     "initdb": {"apt-get": "postgresql", "brew": "postgresql@17"},
+    "mariadbd": {"apt-get": "mariadb-server-core", "brew": "mariadb"},
     "nginx": {"apt-get": "nginx", "brew": "nginx"},
     "openssl": {"apt-get": "openssl", "brew": "openssl"},
     "pgbouncer": {"apt-get": "pgbouncer", "brew": "pgbouncer"},

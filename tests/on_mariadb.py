@@ -1,5 +1,6 @@
 """`pytest -p tests.on_mariadb` runs the tests that use the database on MariaDB, and leaves out the others."""
 
+import inspect
 import os
 
 import pytest
@@ -15,9 +16,12 @@ def pytest_load_initial_conftests():
     settings.DATABASES = {"default": {"ENGINE": ENGINE}}
 
 
-def pytest_collection_modifyitems(config, items):
-    def uses_database(item):
-        return item.get_closest_marker("django_db") or {"db", "transactional_db"} & {*item.fixturenames}
+def belongs(item):
+    uses_database = item.get_closest_marker("django_db") or {"db", "transactional_db"} & {*item.fixturenames}
+    # MariaDB cannot roll that back, so the table would be missing from every later test.
+    return uses_database and "DROP TABLE" not in inspect.getsource(item.function)
 
-    config.hook.pytest_deselected(items=[item for item in items if not uses_database(item)])
-    items[:] = filter(uses_database, items)
+
+def pytest_collection_modifyitems(config, items):
+    config.hook.pytest_deselected(items=[item for item in items if not belongs(item)])
+    items[:] = filter(belongs, items)

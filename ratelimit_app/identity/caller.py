@@ -1,5 +1,6 @@
 """A client that code names itself, outside any request."""
 
+from ratelimit_app.models import tenants
 from collections.abc import Awaitable, Iterator, Mapping, Set
 from functools import cached_property
 from typing import Any
@@ -138,7 +139,7 @@ class Caller(Client):
             self.api_key, self.user = key, self.user or key.owner
             self.organization = self._organization or key.organization
         elif part == "client" and isinstance(value, Model) and isinstance(value, application_model() or ()):
-            self.application = subject(APPLICATION, value.pk)
+            self.application = subject(APPLICATION, tenants.key_of(value))
         else:
             return False
         return True
@@ -206,5 +207,5 @@ def _checked(value: Any) -> Any:
 
 def _by_primary_key(value: Any) -> Any:
     if isinstance(value, Model):
-        return f"{value._meta.label_lower}/{value.pk}"
+        return f"{value._meta.label_lower}/{tenants.key_of(value)}"
     return tuple(map(_by_primary_key, value)) if type(value) is tuple else value

@@ -16,6 +16,7 @@ from ratelimit_app.core.subject import APPLICATION, USER, subject
 from ratelimit_app.identity.context import IdentityContext
 from ratelimit_app.identity.names import user_model, user_subject
 from ratelimit_app.identity.profiles import KeyRecord
+from ratelimit_app.models import tenants
 from ratelimit_app.models.clients import ApiKey
 
 _AUTHORIZATION = "HTTP_AUTHORIZATION"
@@ -85,7 +86,7 @@ def bearer_of(auth: Any) -> str:
         return user_subject(auth)
     if isinstance(auth, Model) and _belongs_to_users(auth.__class__):
         key = getattr(auth, "user_id", None)
-        return "" if key is None else subject(USER, key)
+        return "" if key is None else subject(USER, tenants.scoped(user_model(), key))
     return ""
 
 
@@ -101,7 +102,7 @@ def _belongs_to_users(model: type[Model]) -> bool:
 def application_of(auth: Any) -> str:
     """The application that django-oauth-toolkit's token was issued to, as a subject, or ""."""
     key = getattr(auth, "application_id", None) if isinstance(auth, Model) else None
-    return "" if key is None else subject(APPLICATION, key)
+    return "" if key is None else subject(APPLICATION, tenants.scoped(auth._meta.model, key))
 
 
 def token_text(auth: Any) -> str:
@@ -114,7 +115,7 @@ def token_text(auth: Any) -> str:
         return ""
     if isinstance(auth, Model):
         text = getattr(auth, "token", None) or auth.pk
-        return text if isinstance(text, str) else f"{auth._meta.label_lower}/{auth.pk}"
+        return text if isinstance(text, str) else f"{auth._meta.label_lower}/{tenants.key_of(auth)}"
     # A JWT has several valid spellings, but one set of claims.
     if isinstance(claims := getattr(auth, "payload", auth), Mapping):
         return json.dumps(sorted(claims.items(), key=str), default=str)

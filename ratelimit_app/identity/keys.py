@@ -20,6 +20,8 @@ from ratelimit_app.core.subject import subject
 from ratelimit_app.identity.body import body_field, folded
 from ratelimit_app.identity.credentials import token_text
 from ratelimit_app.policies.endpoints import endpoint_of
+from ratelimit_app.identity.names import user_model
+from ratelimit_app.models import tenants
 
 if TYPE_CHECKING:
     from ratelimit_app.identity.client import Client
@@ -50,7 +52,7 @@ def method_subject(method: str | None) -> str:
 
 def plain(value: Any) -> Any:
     """A row stands for its primary key: its text need not be unique, and may change."""
-    return value.pk if isinstance(value, Model) else value
+    return tenants.key_of(value) if isinstance(value, Model) else value
 
 
 def hashed_subject(context: "IdentityContext", part: str, value: Any) -> str:
@@ -63,6 +65,8 @@ def hashed_subject(context: "IdentityContext", part: str, value: Any) -> str:
         value = _primary_key(value)
     if value is None or value == "":
         return ""
+    if kind in ("body", "url", "username"):  # they name a tenant's own accounts and rows
+        value = tenants.scoped(user_model(), value)
     return f"{_label(part)}:{context.digest(value)}"
 
 

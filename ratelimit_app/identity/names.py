@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -27,6 +27,7 @@ from ratelimit_app.core.subject import (
     subject,
 )
 from ratelimit_app.identity.address import UNKNOWN, AddressReader
+from ratelimit_app.models import tenants
 from ratelimit_app.models.clients import KEY_SHAPE, ApiKey, normal_subject
 from ratelimit_app.models.external_keys import key_models
 
@@ -58,15 +59,20 @@ def describe(subjects: Iterable[str]) -> dict[str, str]:
 
 def _names(kind: str, values: Collection[str]) -> list[tuple[str, str]]:
     if kind == USER and (model := user_model()):
-        return [(str(user.pk), str(user.get_username())) for user in with_keys(model, values)]
+        return _row_names(model, values, lambda user: user.get_username())
     if kind == APPLICATION and (model := application_model()):
-        return [(str(application.pk), application.name) for application in with_keys(model, values)]
+        return _row_names(model, values, lambda application: application.name)
     if kind == API_KEY:
         tables = (model._base_manager.filter(prefix__in=values) for model in (ApiKey, *key_models()))
         return [row for table in tables for row in table.values_list("prefix", "name")]
     if kind == NETWORK:
         return [(value, value.removesuffix("/128" if ":" in value else "/32")) for value in values]
     return [(value, value) for value in values] if kind in (ORGANIZATION, ADDRESS) else []
+
+
+def _row_names(model: Any, values: Collection[str], name: Callable[[Any], Any]) -> list[tuple[str, str]]:
+    rows = tenants.gather(model, values, lambda keys: with_keys(model, keys).in_bulk().items())
+    return [(key, str(tenants.scoped(model, name(row), row))) for key, row in rows]
 
 
 def find(kind: str, value: object) -> str:
@@ -82,7 +88,7 @@ def find(kind: str, value: object) -> str:
             return name
         raise UnknownClient(_("The user is anonymous, or has not been saved."))
     if isinstance(value, Model):
-        return subject(kind, getattr(value, "prefix", value.pk) if kind == API_KEY else value.pk)
+        return subject(kind, getattr(value, "prefix", value.pk) if kind == API_KEY else tenants.key_of(value))
     text = str(value).strip()
     if not text or len(text) > _LONGEST_TYPED or _UNSTORABLE.search(text):
         raise UnknownClient(_("Name the client in 1 to %d ordinary characters.") % _LONGEST_TYPED)
@@ -99,9 +105,14 @@ def find(kind: str, value: object) -> str:
             return normal_subject(text, (kind,))
     except ValueError as error:
         raise UnknownClient(str(error)) from None
-    return (
-        subject(kind, text) if kind == ORGANIZATION else {USER: _user, APPLICATION: _application}[kind](text)
-    )
+    if kind == ORGANIZATION:
+        return subject(kind, text)
+    model, search = (user_model(), _user) if kind == USER else (_application_model(), _application)
+    schema, name = tenants.split(model, text)
+    with tenants.visiting(model, schema or tenants.current()) as has_table:
+        if not has_table:
+            raise UnknownClient(_("Name a tenant's client with its schema, such as acme::ann."))
+        return search(name)
 
 
 def matches(text: str) -> list[str]:
@@ -120,10 +131,12 @@ def user_subject(user: Any) -> str:
         key = getattr(user, "id", None)
         if key is None:
             key = getattr(user, "username", None) or None
-            return "" if key is None or isinstance(user, Model) else subject(USER, f"name/{key}")
+            if key is None or isinstance(user, Model):
+                return ""
+            key = f"name/{key}"
     if isinstance(user, Model) and not isinstance(user, user_model() or ()):
-        key = f"{user._meta.label_lower}/{key}"
-    return subject(USER, key)
+        return subject(USER, tenants.scoped(user._meta.model, f"{user._meta.label_lower}/{key}"))
+    return subject(USER, tenants.scoped(user_model(), key, user))
 
 
 @cache
@@ -176,7 +189,8 @@ def _application(text: str) -> str:
 def _only(kind: str, model: Any, text: str, where: Q, missing: str) -> str:
     by_key = with_keys(model, [text])
     rows = by_key | model._base_manager.using(by_key.db).filter(where)
-    found = [subject(kind, key) for key in rows.order_by("pk").values_list("pk", flat=True)[:5]]
+    keys = rows.order_by("pk").values_list("pk", flat=True)[:5]
+    found = [subject(kind, tenants.scoped(model, key)) for key in keys]
     if len(found) > 1:
         choices = ", ".join(f"{each} ({name})" for each, name in sorted(describe(found).items()))
         message = _("%(text)r could mean several. Write one of: %(choices)s.")

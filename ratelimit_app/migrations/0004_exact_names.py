@@ -5,7 +5,7 @@ from django.db import migrations
 class Migration(migrations.Migration):
 
     dependencies = [
-        ('ratelimit_app', '0001_initial'),
+        ('ratelimit_app', '0003_hash_key'),
     ]
 
     operations = [

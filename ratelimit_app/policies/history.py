@@ -31,7 +31,7 @@ def recording_rows(author: str, source: str, kind: str, ids: Collection[int]) ->
     """The same, for a block that only adds rows of one kind or edits these, so no others need be read."""
     with _editor_lock() as using:
         table = MODELS[kind].objects.using(using)
-        newest = table.aggregate(newest=Max("pk", default=0))["newest"]
+        newest = table.aggregate(newest=Max("pk"))["newest"] or 0  # MySQL refuses `default=0` for a key
 
         def read() -> Mappings:
             rows = table.filter(Q(pk__in=ids) | Q(pk__gt=newest))

@@ -22,6 +22,8 @@ from ratelimit_app.engine.state import RequestState
 from ratelimit_app.engine.steps import run
 from ratelimit_app.engine.verdicts import refusal_of
 from ratelimit_app.identity.client import Client
+from ratelimit_app.identity.names import user_model
+from ratelimit_app.models import tenants
 from ratelimit_app.store.base import HIT, PEEK
 from ratelimit_app.throttling.rates import PREFIX, amount_and_seconds, policy_of, renamed
 from ratelimit_app.web import drf
@@ -186,9 +188,8 @@ class SimpleRateThrottle(throttling.SimpleRateThrottle):
         if state.checks:
             effective = self._with_free_name(state, effective)
         # A cache key is any text, and may hold a token.
-        check = self._check = build_check(
-            state, effective, "drf:" + state.engine.identity.digest(self.key), 1
-        )
+        key = "drf:" + state.engine.identity.digest(tenants.scoped(user_model(), self.key))
+        check = self._check = build_check(state, effective, key, 1)
         now = state.now
         state.use_time(self._own_time(state))
         run(apply(state, [check], operation))

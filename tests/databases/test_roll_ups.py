@@ -112,9 +112,10 @@ UPGRADE_THEN_REFUSE_AN_EMOJI = """
 """
 
 
-def test_an_upgraded_mariadb_whose_tables_and_connection_are_utf8mb3(mariadb, redis_server):
+@pytest.mark.parametrize(("connection_charset", "logged"), [("utf8mb4", "😀"), ("utf8mb3", "%F0%9F%98%80")])
+def test_an_upgraded_mariadb_whose_tables_are_utf8mb3(mariadb, redis_server, connection_charset, logged):
     redis_server.client.flushall()
-    databases = {"default": mariadb.create_database(charset="utf8mb3")}
+    databases = {"default": mariadb.create_database("utf8mb3_general_ci", charset=connection_charset)}
     with Site(redis=redis_server, migrate=False, DATABASES=databases) as site:
         output = site.python(UPGRADE_THEN_REFUSE_AN_EMOJI % POLICIES)
-    assert output.split() == ["3", "/made-up/я%F0%9F%98%80", "org:aB3"]
+    assert output.split() == ["3", f"/made-up/я{logged}", "org:aB3"]

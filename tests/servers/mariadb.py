@@ -32,10 +32,10 @@ class MariaDB(Server):
             return False
         return True
 
-    def create_database(self, collation="utf8mb3_general_ci", **options):
+    def create_database(self, collation="utf8mb4_general_ci", **options):
         """Create an empty database, and return its entry for the DATABASES setting.
 
-        The default collation ignores case, accents and trailing spaces, and cannot hold an emoji.
+        The default collation ignores case, accents and trailing spaces, as most projects' do.
         """
         name = f"site_{uuid.uuid4().hex}"
         with self.connect() as connection:
