@@ -21,6 +21,7 @@ from ratelimit_app.identity.credentials import presented_keys
 from ratelimit_app.identity.names import user_model, with_keys
 from ratelimit_app.identity.profiles import KeyRecord, Profile
 from ratelimit_app.identity.rows import read_profiles
+from ratelimit_app.models import tenants
 from ratelimit_app.models.changes import database
 from ratelimit_app.models.clients import KEY_SHAPE
 from ratelimit_app.web.drf import Unavailable
@@ -43,7 +44,10 @@ class ApiKeyAuthentication(BaseAuthentication):
         if not record.owner:
             anonymous: Any = api_settings.UNAUTHENTICATED_USER
             return anonymous and anonymous(), record
-        user = with_keys(user_model(), [split_subject(record.owner)[1]]).first()
+        model, owner = user_model(), split_subject(record.owner)[1]
+        if not tenants.is_local(model, owner):
+            raise AuthenticationFailed(_("The API key is not valid."))
+        user = with_keys(model, [tenants.split(model, owner)[1]]).first()
         if user is None or not user.is_active:
             raise AuthenticationFailed(_("The API key's owner is inactive or deleted."))
         return user, record

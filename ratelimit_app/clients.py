@@ -26,7 +26,7 @@ from ratelimit_app.core.subject import (
     subject,
 )
 from ratelimit_app.identity import names
-from ratelimit_app.models import known_names
+from ratelimit_app.models import known_names, tenants
 from ratelimit_app.models.changes import database
 from ratelimit_app.models.clients import AccessRule, ApiKey, Override, TierAssignment, now
 
@@ -116,7 +116,8 @@ def create_api_key(
     if user is not None:
         row.owner = _subject({"user": user})
     if organization is not None:
-        row.organization = str(organization.pk if isinstance(organization, Model) else organization).strip()
+        name_or_key = tenants.key_of(organization) if isinstance(organization, Model) else organization
+        row.organization = str(name_or_key).strip()
     key = row.generate()
     with _edit():
         row.save()
@@ -146,8 +147,10 @@ def _subject(who: Who) -> str:
     kind, value = given[0]
     if kind == USER and not hasattr(value, "is_authenticated") and (model := names.user_model()):
         # A primary key comes first, so that nobody gains by choosing a number as their username.
-        if user := names.with_keys(model, [str(value)]).first():
-            return subject(USER, user.pk)
+        schema, key = tenants.split(model, str(value))
+        with tenants.visiting(model, schema or tenants.current()) as has_table:
+            if has_table and (user := names.with_keys(model, [key]).first()):
+                return subject(USER, tenants.key_of(user))
         if not isinstance(value, str):
             raise names.UnknownClient(f"No user has the primary key {value!r}.")
     return names.find(kind, value)

@@ -18,6 +18,7 @@ from django.utils import dateformat, timezone
 from django.utils.html import format_html
 from django.utils.translation import gettext_lazy as _
 
+from ratelimit_app.admin.base import BaseAdmin
 from ratelimit_app.admin.charts import compact, exact
 from ratelimit_app.admin.client_links import client_link, page_url
 from ratelimit_app.analytics.batch import storable
@@ -74,7 +75,7 @@ class _PolicyFilter(admin.SimpleListFilter):
 
 
 @admin.register(ThrottleLog)
-class ThrottleLogAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
+class ThrottleLogAdmin(BaseAdmin):
     list_display = ("time", "who", "policy", "tier", "request_line", "result", "retry", "count")
     list_display_links = None
     list_filter = ("at", _PolicyFilter, "outcome", "shadow")

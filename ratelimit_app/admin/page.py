@@ -14,8 +14,10 @@ from django.utils.text import capfirst
 from django.utils.translation import gettext as _
 from django.views.decorators.debug import sensitive_post_parameters
 
+from ratelimit_app.admin.base import BaseAdmin
 
-class PageAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
+
+class PageAdmin(BaseAdmin):
     """One page in place of a model's list. The model only gives it permissions and a place in the menu."""
 
     template = ""

@@ -1,6 +1,5 @@
 """A client that code names itself, outside any request."""
 
-from ratelimit_app.models import tenants
 from collections.abc import Awaitable, Iterator, Mapping, Set
 from functools import cached_property
 from typing import Any
@@ -25,6 +24,7 @@ from ratelimit_app.identity.keys import (
 from ratelimit_app.identity.made_up import account_of, signed_in_request
 from ratelimit_app.identity.names import application_model, key_prefix, user_subject
 from ratelimit_app.identity.profiles import KeyRecord
+from ratelimit_app.models import tenants
 from ratelimit_app.models.clients import KEY_SHAPE, ApiKey
 from ratelimit_app.models.external_keys import key_models
 from ratelimit_app.policies.snapshot import Snapshot

@@ -19,9 +19,9 @@ from ratelimit_app.core.policy import IDENTITY_PARTS
 from ratelimit_app.core.subject import subject
 from ratelimit_app.identity.body import body_field, folded
 from ratelimit_app.identity.credentials import token_text
-from ratelimit_app.policies.endpoints import endpoint_of
 from ratelimit_app.identity.names import user_model
 from ratelimit_app.models import tenants
+from ratelimit_app.policies.endpoints import endpoint_of
 
 if TYPE_CHECKING:
     from ratelimit_app.identity.client import Client

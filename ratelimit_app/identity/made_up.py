@@ -7,8 +7,9 @@ from rest_framework.request import Request
 from rest_framework.settings import api_settings
 
 from ratelimit_app.core.subject import split_subject
-from ratelimit_app.identity.names import user_model, with_keys
+from ratelimit_app.identity.names import user_model
 from ratelimit_app.identity.profiles import KeyRecord
+from ratelimit_app.identity.rows import read_user
 
 
 class UserWithoutRow:
@@ -22,8 +23,7 @@ class UserWithoutRow:
 
 def account_of(user: str) -> Any:
     """The row of a user's subject, else a UserWithoutRow."""
-    model, pk = user_model(), split_subject(user)[1]
-    return (model and with_keys(model, [pk]).first()) or UserWithoutRow(pk)
+    return (user_model() and read_user(user)) or UserWithoutRow(split_subject(user)[1])
 
 
 def signed_in_request(http: HttpRequest, user: Any, api_key: KeyRecord | None) -> Request:

@@ -107,7 +107,7 @@ def find(kind: str, value: object) -> str:
         raise UnknownClient(str(error)) from None
     if kind == ORGANIZATION:
         return subject(kind, text)
-    model, search = (user_model(), _user) if kind == USER else (_application_model(), _application)
+    model, search = (user_model(), _user) if kind == USER else (application_model(), _application)
     schema, name = tenants.split(model, text)
     with tenants.visiting(model, schema or tenants.current()) as has_table:
         if not has_table:

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
@@ -11,6 +12,7 @@ from django.db.models import QuerySet
 from ratelimit_app.core.subject import API_KEY, NETWORK, ORGANIZATION, split_subject, subject
 from ratelimit_app.identity.names import user_model, with_keys
 from ratelimit_app.identity.networks import group_of
+from ratelimit_app.models import tenants
 from ratelimit_app.models.changes import database
 from ratelimit_app.models.clients import AccessRule, ApiKey, ClientRow, Override, TierAssignment
 from ratelimit_app.models.external_keys import key_models
@@ -59,18 +61,35 @@ def read_key_lists(names: list[str]) -> dict[str, Any]:
     return lists
 
 
+def read_user(name: str) -> Any:
+    """The row that a user's subject names, or None."""
+    model = user_model()
+    found = tenants.gather(model, _values([name]), lambda keys: with_keys(model, keys).in_bulk().items())
+    return found[0][1] if found else None
+
+
 def read_memberships(names: list[str]) -> dict[str, Any]:
+    def read(keys: list[str]) -> Iterator[tuple[Any, str]]:
+        for user, group in with_keys(model, keys).exclude(groups=None).values_list("pk", "groups"):
+            yield user, str(tenants.scoped(_group_model(), group))
+
     groups = defaultdict(list)
     if hasattr(model := user_model(), "groups"):
-        for user, group in with_keys(model, _values(names)).exclude(groups=None).values_list("pk", "groups"):
-            groups[str(user)].append(str(group))
+        for user, group in tenants.gather(model, _values(names), read):
+            groups[user].append(group)
     return {name: groups[split_subject(name)[1]] for name in names}
 
 
 def read_group_names(names: list[str]) -> dict[str, Any]:
-    groups = with_keys(user_model()._meta.get_field("groups").related_model, _values(names))
-    found = {str(key): name for key, name in groups.values_list("pk", "name")}
+    def read(keys: list[str]) -> Any:
+        return with_keys(_group_model(), keys).values_list("pk", "name")
+
+    found = dict(tenants.gather(_group_model(), _values(names), read))
     return {name: found.get(split_subject(name)[1], "") for name in names}
+
+
+def _group_model() -> Any:
+    return user_model()._meta.get_field("groups").related_model
 
 
 def _values(names: list[str]) -> list[str]:

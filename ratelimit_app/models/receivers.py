@@ -10,7 +10,7 @@ from django.db.models.signals import post_delete, post_migrate, post_save
 
 from ratelimit_app import compat, errors
 from ratelimit_app.core.subject import USER, subject
-from ratelimit_app.models import external_keys
+from ratelimit_app.models import external_keys, tenants
 from ratelimit_app.models.changes import (
     ALL_CLIENTS,
     GROUP,
@@ -49,7 +49,7 @@ def _migrated(using: str, **kwargs: Any) -> None:
 
 
 def _user_deleted(instance: Model, **kwargs: Any) -> None:
-    user = subject(USER, instance.pk)
+    user = subject(USER, tenants.key_of(instance))
     try:
         with compat.unobserved_in_tests(), transaction.atomic(database()):
             for model in TierAssignment, Override, AccessRule:
@@ -60,9 +60,10 @@ def _user_deleted(instance: Model, **kwargs: Any) -> None:
 
 
 def _membership_changed(users: list[Any] | None, using: str) -> None:
-    announce_external([ALL_CLIENTS] if users is None else [subject(USER, key) for key in users], using)
+    names = [subject(USER, tenants.scoped(get_user_model(), key)) for key in users or ()]
+    announce_external([ALL_CLIENTS] if users is None else names, using)
 
 
 def _group_changed(instance: Model, using: str, created: bool = False, **kwargs: Any) -> None:
     if not created:
-        announce_external([subject(GROUP, instance.pk)], using)
+        announce_external([subject(GROUP, tenants.key_of(instance))], using)

@@ -17,6 +17,7 @@ from ratelimit_app.analytics.recorder import STORE_FAULTS
 from ratelimit_app.conf import get_conf
 from ratelimit_app.engine import runtime
 from ratelimit_app.engine.engine import Engine
+from ratelimit_app.models import tenants
 from ratelimit_app.models.log import ThrottleLog
 from ratelimit_app.models.rollups import ALL_POLICIES, ALL_TIME, TrafficRollup
 from ratelimit_app.overload import status
@@ -51,6 +52,8 @@ def _may_read(request: HttpRequest) -> bool:
     token = get_conf().metrics_token
     if token and scheme.lower() == "bearer" and constant_time_compare(sent.strip(), token):
         return True
+    if tenants.current():  # the figures are those of all tenants
+        return False
     return hasattr(request, "user") and request.user.has_perm("ratelimit_app.view_dashboard")
 
 

@@ -18,7 +18,8 @@ from ratelimit_app.admin.page import render_page
 from ratelimit_app.conf import get_conf
 from ratelimit_app.core.subject import API_KEY, ORGANIZATION, USER, split_subject
 from ratelimit_app.identity import names
-from ratelimit_app.models import ApiKey, known_names
+from ratelimit_app.identity.rows import read_user
+from ratelimit_app.models import ApiKey, known_names, tenants
 from ratelimit_app.models.changes import database
 
 
@@ -45,10 +46,11 @@ class ApiKeyForm(ModelForm):
         if not (text := self.cleaned_data["owner"]):
             return ""
         owner = subject_of(USER, text)
-        user = names.with_keys(names.user_model(), [split_subject(owner)[1]]).first()
+        user = read_user(owner)
         # A key may sign its owner in, so it would be a way to gain their permissions.
         privileged = getattr(user, "is_staff", False) or getattr(user, "is_superuser", False)
-        if privileged and user != self.operator and not getattr(self.operator, "is_superuser", False):
+        own = user == self.operator and tenants.is_local(names.user_model(), split_subject(owner)[1])
+        if privileged and not own and not getattr(self.operator, "is_superuser", False):
             raise forms.ValidationError(gettext("Only a superuser can make a key for other staff."))
         return owner
 

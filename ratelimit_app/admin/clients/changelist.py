@@ -2,23 +2,19 @@
 
 import ipaddress
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from django.contrib import admin
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 
+from ratelimit_app.admin.base import BaseAdmin
 from ratelimit_app.core.subject import NETWORK, USER, subject
 from ratelimit_app.identity import names
 from ratelimit_app.models.clients import now
 
 _MOST_USERS = 200
-
-if TYPE_CHECKING:
-    ModelAdmin = admin.ModelAdmin[Any]
-else:
-    ModelAdmin = admin.ModelAdmin
 
 
 class ExpiryFilter(admin.SimpleListFilter):
@@ -33,7 +29,7 @@ class ExpiryFilter(admin.SimpleListFilter):
         return queryset.filter({"yes": expired, "no": ~expired}.get(self.value() or "", Q()))
 
 
-class ClientsAdmin(ModelAdmin):
+class ClientsAdmin(BaseAdmin):
     subject_field = "subject"
 
     ordering = ("-pk",)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlencode
 
 from django import forms
-from django.contrib import admin, messages
+from django.contrib import messages
 from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
 from django.core import signing
 from django.core.exceptions import NON_FIELD_ERRORS, PermissionDenied, ValidationError
@@ -16,6 +16,7 @@ from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils.translation import gettext as _
 
+from ratelimit_app.admin.base import BaseAdmin
 from ratelimit_app.models import PolicyChange
 from ratelimit_app.models.changes import database
 from ratelimit_app.policies import history
@@ -23,16 +24,15 @@ from ratelimit_app.policies.edits import Difference, row_state
 from ratelimit_app.policies.transfer import removal_warnings
 
 if TYPE_CHECKING:
-    ModelAdmin = admin.ModelAdmin[Any]
     ModelForm = forms.ModelForm[Any]
 else:
-    ModelAdmin, ModelForm = admin.ModelAdmin, forms.ModelForm
+    ModelForm = forms.ModelForm
 
 TEMPLATES = "ratelimit_app/admin/policies/"
 _SALT = "ratelimit_app.opened"
 
 
-class PolicyPagesAdmin(ModelAdmin):
+class PolicyPagesAdmin(BaseAdmin):
     class Media:
         css = {"all": ["ratelimit_app/admin.css", "ratelimit_app/policies.css"]}
         js = ["ratelimit_app/policies.js"]

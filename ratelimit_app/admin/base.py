@@ -1,0 +1,44 @@
+"""What all of this app's admin classes share."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import TYPE_CHECKING, Any
+
+from django.contrib import admin
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest
+
+from ratelimit_app.models import tenants
+
+if TYPE_CHECKING:
+    ModelAdmin = admin.ModelAdmin[Any]
+else:
+    ModelAdmin = admin.ModelAdmin
+
+
+class BaseAdmin(ModelAdmin):
+    """Closed in a tenant's admin, whose superuser would else see and edit what belongs to all tenants."""
+
+    @property
+    def urls(self) -> list[Any]:
+        patterns: list[Any] = self.get_urls()
+        for pattern in patterns if tenants.installed() else ():
+            pattern.callback = _closed_to_tenants(pattern.callback)
+        return patterns
+
+    def has_module_permission(self, request: HttpRequest) -> bool:
+        return not tenants.current() and super().has_module_permission(request)
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        """The site's autocomplete view asks only this."""
+        return not tenants.current() and super().has_view_permission(request, obj)
+
+
+def _closed_to_tenants(view: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(view)
+    def guarded(*args: Any, **kwargs: Any) -> Any:
+        if tenants.current():
+            raise PermissionDenied
+        return view(*args, **kwargs)
+
+    return guarded

@@ -1,0 +1,1 @@
+"""A django-tenants project: the tenant model, and URLs."""
