@@ -12,17 +12,19 @@ if not state and span > 0 then
   local stem, length = match(key, '^(.*):r(.*)')
   for former, letter in pairs({sliding_log = ':l', sliding_window = ':w'}) do
     local _, _, remaining, reset = open(former, stem .. letter .. length, amount, period, burst, 0, 0)
-    if remaining < amount then state = format('%.0f %013.0f%.0f', amount - remaining, reset - period, amount - remaining) end
+    local used = amount - remaining
+    if used > 0 then state = format('%.0f %013.0f%.0f', used, reset - period, used) end
   end
 end
 state = state or '0'
 
 local used, first = match(state, '^(%d+)()')
 local oldest, oldest_units, second = match(state, ENTRY, first)
-used = used + 0
+used, oldest = used + 0, tonumber(oldest)
 while oldest and oldest + period <= now do
   used, first = used - oldest_units, second
   oldest, oldest_units, second = match(state, ENTRY, first)
+  oldest = tonumber(oldest)
 end
 
 local retry = 0
@@ -44,8 +46,9 @@ return retry, 0, amount - used, oldest and oldest + period or now, function(unit
     used = used + units
     local last, time, held
     if oldest then last, time, held = match(state, '() (.............)(%d+)$', -LONGEST_ENTRY) end
+    time = tonumber(time)
     if last and now - time < (max(amount, used) > EXACT_UP_TO and period / SLICES or 1) then
-      newest, units, lifetime = time + 0, units + held, time + period - now
+      newest, units, lifetime = time, units + held, time + period - now
     else
       last = 0
     end
