@@ -52,8 +52,8 @@ class Worker:
         job()
         return True
 
-    def has_run_for(self, job: Job) -> float:
-        """The seconds since a job that is still running began, or 0."""
+    def stalled_for(self, job: Job) -> float:
+        """The seconds since a running job last got any further, or 0."""
         return 0
 
     def run_overdue(self) -> None:
@@ -74,6 +74,7 @@ class BackgroundWorker(Worker):
         self._stopped = False
         # Progress is counted for each job with `sql`, and for the others together.
         self._steps: Counter[Job | None] = Counter()
+        self._stepped_at = 0.0
         self._given_up_at: dict[tuple[Job | None, float], int] = {}  # also by patience
 
     def schedule(self, job: Job, delay: float = 0, *, sql: bool = False) -> None:
@@ -98,9 +99,9 @@ class BackgroundWorker(Worker):
                 return not self._stopped
         return False
 
-    def has_run_for(self, job: Job) -> float:
+    def stalled_for(self, job: Job) -> float:
         running = self._running
-        return time.monotonic() - running.since if running and running.job == job else 0
+        return time.monotonic() - self._stepped_at if running and running.job == job else 0
 
     def run_overdue(self) -> None:
         self._stand_in()
@@ -168,6 +169,7 @@ class BackgroundWorker(Worker):
     def _perform(self, job: Job, entry: _Entry) -> None:
         def step() -> None:
             self._steps[job if entry.sql else None] += 1
+            self._stepped_at = time.monotonic()
 
         step()
         _run(job, database.own_connections(step) if entry.sql else nullcontext())

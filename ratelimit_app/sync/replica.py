@@ -30,7 +30,7 @@ _MOST_WANTED = 1000  # while the database hangs; the others are asked for again 
 # Seconds.
 _LONGEST_UNCHECKED = 1.8  # edits are promised to be live within 2
 _PAUSE_AFTER_FAULT = 1
-_HANGING = 5
+_HANGING = 10  # longer than even a starved thread takes over one query
 # Edits in raw SQL are not announced, so an entry is read again: in the background, and later while one waits.
 _RENEW_AFTER, _DISTRUST_AFTER = 600, 900
 _PATIENT = 30.0
@@ -203,7 +203,7 @@ class Replica:
         if wait:
             silent = not self._worker.wait_for(self._sync, patience, sql=True)
         else:
-            silent = self._worker.has_run_for(self._sync) > _HANGING
+            silent = self._worker.stalled_for(self._sync) > _HANGING
             self._worker.schedule(self._sync, sql=True)
         if silent:
             errors.report("database", "The database does not answer in time, so what was last known stays.")
