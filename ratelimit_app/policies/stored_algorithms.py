@@ -20,23 +20,28 @@ def with_stored_algorithms(entry: Any, stored: Mapping[str, Policy]) -> Any:
 
 def _filled_in(entries: list[Any], before: Sequence[Limit]) -> list[Any]:
     rows = [{"rate": entry} if isinstance(entry, str) else entry for entry in entries]
-    free = dict.fromkeys((_place(limit), limit.algorithm) for limit in before if limit.rate)
-    undecided = []
-    # A row that names its algorithm has the first claim to it.
-    for index in sorted(range(len(rows)), key=lambda index: _leaves_it_out(rows[index])):
-        limit = parse_limit(rows[index])
-        if (_place(limit), limit.algorithm) in free:
-            del free[_place(limit), limit.algorithm]
-        elif limit.rate and _leaves_it_out(rows[index]):
-            undecided.append((index, _place(limit)))
-    for index, place in undecided:
-        for algorithm in [algorithm for where, algorithm in free if where == place]:
+    claims = [
+        (_rank(row, limit, stored), index, position)
+        for index, (row, limit) in enumerate(zip(rows, map(parse_limit, rows), strict=True))
+        for position, stored in enumerate(before)
+        if stored.rate
+        and _place(limit) == _place(stored)
+        and (_leaves_it_out(row) or limit.algorithm is stored.algorithm)
+    ]
+    kept, taken = {}, set()
+    for _, index, position in sorted(claims):
+        if index not in kept and position not in taken:
+            row = {**rows[index], _spelling(rows[index], "algorithm"): str(before[position].algorithm)}
             with suppress(ValueError):
-                parse_limit(kept := {**rows[index], _spelling(rows[index], "algorithm"): str(algorithm)})
-                rows[index] = kept
-                del free[place, algorithm]
-                break
-    return rows
+                parse_limit(row)
+                kept[index] = row
+                taken.add(position)
+    return [kept.get(index, row) for index, row in enumerate(rows)]
+
+
+def _rank(row: Any, limit: Limit, stored: Limit) -> tuple[bool, bool, bool]:
+    """The first claim to an algorithm is that of a row that names it, then of one whose rate is unchanged."""
+    return _leaves_it_out(row), limit.rate != stored.rate, limit.algorithm is not stored.algorithm
 
 
 def _leaves_it_out(row: Any) -> bool:
