@@ -22,7 +22,7 @@ from ratelimit_app.identity.keys import (
     plain,
 )
 from ratelimit_app.identity.made_up import account_of, signed_in_request
-from ratelimit_app.identity.names import application_model, key_prefix, user_subject
+from ratelimit_app.identity.names import application_model, key_prefix, user_model, user_subject
 from ratelimit_app.identity.profiles import KeyRecord
 from ratelimit_app.models import tenants
 from ratelimit_app.models.clients import KEY_SHAPE, ApiKey
@@ -92,7 +92,7 @@ class Caller(Client):
         http = HttpRequest()
         http.method, http.path, http.path_info = "GET", "/", "/"
         vars(http)["session"] = {}
-        return signed_in_request(http, user, self.api_key)
+        return signed_in_request(http, name, user, self.api_key)
 
     def _read(self, part: str) -> str | None:
         return super().key((part,)) if _is_known(self.context, part) else self.name
@@ -112,7 +112,7 @@ class Caller(Client):
         if part in _OWN_NAMES:
             # A key that is no longer valid is nobody's name, and still a secret.
             if not (isinstance(value, ApiKey) or KEY_SHAPE.search(str(plain(value)))):
-                name = subject(_OWN_NAMES[part], plain(value))
+                name = subject(_OWN_NAMES[part], _primary_key(part, value))
                 setattr(self, part, name)
                 if part == "organization":
                     self._organization = name
@@ -171,6 +171,13 @@ class Caller(Client):
 
     def _opaque(self, value: Any) -> str:
         return f"id:{self.context.digest(_by_primary_key(value))}"
+
+
+def _primary_key(part: str, value: Any) -> Any:
+    """A user's or an application's bare key is one of the current tenant's table."""
+    if isinstance(value, Model) or part == "organization":
+        return plain(value)
+    return tenants.qualified(user_model() if part == "user" else application_model(), value)
 
 
 def _without_a_request(context: IdentityContext, parts: tuple[str, ...]) -> list[str]:

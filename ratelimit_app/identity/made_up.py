@@ -3,6 +3,7 @@
 from typing import Any
 
 from django.http import HttpRequest
+from django.utils.functional import SimpleLazyObject
 from rest_framework.request import Request
 from rest_framework.settings import api_settings
 
@@ -10,6 +11,7 @@ from ratelimit_app.core.subject import split_subject
 from ratelimit_app.identity.names import user_model
 from ratelimit_app.identity.profiles import KeyRecord
 from ratelimit_app.identity.rows import read_user
+from ratelimit_app.models import tenants
 
 
 class UserWithoutRow:
@@ -26,8 +28,13 @@ def account_of(user: str) -> Any:
     return (user_model() and read_user(user)) or UserWithoutRow(split_subject(user)[1])
 
 
-def signed_in_request(http: HttpRequest, user: Any, api_key: KeyRecord | None) -> Request:
-    """DRF's request, which has all that Django's has and passes both credentials on to it."""
+def signed_in_request(http: HttpRequest, name: str, user: Any, api_key: KeyRecord | None) -> Request:
+    """DRF's request, which has all that Django's has and passes both credentials on to it.
+
+    `name` is the user's subject, or "".
+    """
+    if schema := tenants.split(user_model(), split_subject(name)[1])[0] or tenants.current():
+        vars(http)["tenant"] = SimpleLazyObject(lambda: tenants.tenant_of(schema))
     anonymous: Any = api_settings.UNAUTHENTICATED_USER
     request = Request(http)
     request.user = anonymous and anonymous() if user is None else user

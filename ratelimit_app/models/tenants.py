@@ -70,6 +70,21 @@ def split(model: Any, key: str) -> tuple[str, str]:
     return (schema, own) if separator and has_own_table(model) else ("", key)
 
 
+def qualified(model: Any, key: Any) -> Any:
+    """A key as a person or a project's code gives it: of the current schema, unless it names one."""
+    return key if split(model, str(key))[0] else scoped(model, key)
+
+
+def tenant_of(schema: str) -> Any:
+    """The row that django-tenants' middleware sets as `request.tenant`, or None."""
+    tenant = _connection().tenant
+    if isinstance(tenant, Model) and getattr(tenant, "schema_name", None) == schema:
+        return tenant
+    from django_tenants.utils import get_tenant_model
+
+    return get_tenant_model()._base_manager.filter(schema_name=schema).first()
+
+
 def is_local(model: Any, key: str) -> bool:
     """Whether a scoped key names a row of the table that queries reach just now."""
     return not has_own_table(model) or split(model, key)[0] == current()

@@ -60,7 +60,7 @@ class SimulatedClient(Client):
         self.account: Any = None if isinstance(account, UserWithoutRow) else account
         if user and not self.account:
             self.add_caveat(_("The user has no row in the database, so only the ID is known."))
-        self.request = signed_in_request(self.http, account, self.api_key)
+        self.request = signed_in_request(self.http, user, account, self.api_key)
 
     def identify(self) -> None:
         super().identify()

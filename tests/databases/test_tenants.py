@@ -14,12 +14,14 @@ POLICIES = """
       - {name: page, paths: [/page/], limits: [{rate: 1/hour}, {rate: 9/hour, tier: pro}]}
       - {name: team, paths: [/team/], key: [organization], limits: [1/hour]}
       - {name: item, paths: [/items/*], key: ["url:pk"], limits: [1/hour]}
+      - {name: member, paths: [/member/], key: [user], limits: [1/hour]}
+      - {name: quota, paths: [/quota/], key: [tenant], limits: [1/hour]}
       - {name: form, paths: [/form/], key: ["body:username"], limits: [1/hour]}
 """
 PRELUDE = """
 from ratelimit_app import clients, limiter
 from ratelimit_app.identity import names
-from ratelimit_app.models import TierAssignment
+from ratelimit_app.models import ApiKey, TierAssignment
 from tests.databases.tenancy.scene import *
 """
 SHARED = ["django_tenants", "tests.databases.tenancy", *project.INSTALLED_APPS]
@@ -37,7 +39,10 @@ def tenant_site(postgres, **settings):
         "DATABASE_ROUTERS": ["django_tenants.routers.TenantSyncRouter"],
         "MIDDLEWARE": ["django_tenants.middleware.main.TenantMainMiddleware", *project.MIDDLEWARE],
         "ROOT_URLCONF": "tests.databases.tenancy.urls",
-        "RATELIMIT_APP": {"ORGANIZATION_RESOLVER": "tests.databases.tenancy.scene.first_group"},
+        "RATELIMIT_APP": {
+            "ORGANIZATION_RESOLVER": "tests.databases.tenancy.scene.first_group",
+            "KEYS": {"tenant": "tests.databases.tenancy.scene.schema_of"},
+        },
     }
     site = Site(postgres=postgres, migrate=False, **usual | settings)
     site.settings["DATABASES"]["default"]["ENGINE"] = "django_tenants.postgresql_backend"
@@ -84,6 +89,21 @@ def test_a_key_in_a_url_belongs_to_one_tenant(run):
 def test_code_shares_the_counter_of_its_own_tenants_user(run, key):
     assert run(f"within('acme', lambda: limiter.hit('page', User.objects.get(pk={key})).allowed)")
     assert run(f"statuses('acme beta', {key})") == [429, 200]
+
+
+def test_a_primary_key_in_code_names_the_current_tenants_user(run, key):
+    assert run(f"within('acme', lambda: limiter.hit('member', {key}).allowed)")
+    assert run(f"statuses('acme public', {key}, '/member/')") == [429, 200]
+    assert run(f"within('acme', lambda: limiter.hit('member', 'beta::{key}').allowed)")
+    assert run(f"statuses('beta', {key}, '/member/')") == [429]
+
+
+def test_a_function_of_the_tenant_works_for_a_user_in_code(run, key):
+    assert run(f"within('acme', lambda: limiter.hit('quota', User.objects.get(pk={key})).allowed)")
+    assert run("statuses('acme', None, '/quota/')") == [429]
+    run(f"secret = within('beta', lambda: clients.create_api_key('key', user={key})[1])")
+    assert run("limiter.hit('quota', ApiKey.objects.latest('pk')).allowed")
+    assert run("statuses('beta public', None, '/quota/')") == [429, 200]
 
 
 def test_the_drop_in_throttles_keep_tenants_apart(run, key):

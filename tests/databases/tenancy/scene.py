@@ -40,6 +40,10 @@ def first_group(request):
     return request.user.groups.first()
 
 
+def schema_of(request):
+    return request.tenant.schema_name
+
+
 def send(schema, key, path="/page/", *, asgi=False, data=None, **headers):
     client = AsyncClient() if asgi else Client()
     if key:

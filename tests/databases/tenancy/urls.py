@@ -26,6 +26,8 @@ urlpatterns = [
     path("", include("ratelimit_app.urls.metrics")),
     path("page/", page),
     path("team/", page),
+    path("member/", page),
+    path("quota/", page),
     path("items/<int:pk>/", page),
     path("form/", page),
     path("who/", Who.as_view(authentication_classes=[ApiKeyAuthentication])),
