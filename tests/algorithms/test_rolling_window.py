@@ -115,6 +115,26 @@ def test_it_takes_over_the_usage_of_another_sliding_algorithm_until_a_reset(cloc
     assert limiter.peek("p", "ann").remaining == 100
 
 
+def test_what_it_takes_over_from_a_sliding_window_leaves_when_it_said(clock):
+    enforce({"rate": "1000/min", "algorithm": "sliding_window"})
+    clock.advance(30)
+    limiter.hit("p", "ann", 1000)
+    enforce("1000/min")
+    refusal = limiter.hit("p", "ann")
+    assert not refusal.allowed
+    clock.advance(refusal.retry_after)
+    assert limiter.hit("p", "ann").allowed
+
+
+def test_it_takes_over_nothing_that_is_older_than_a_period(clock):
+    enforce({"rate": "1000/min", "algorithm": "sliding_window"})
+    clock.advance(10)
+    limiter.hit("p", "job", 800)
+    enforce("1000/min")
+    clock.advance(61)
+    assert limiter.hit("p", "job", 800).allowed
+
+
 def test_a_refund_takes_the_newest_units_across_entries(clock):
     enforce("1000/min")
     for _ in range(3):

@@ -10,11 +10,14 @@ local ENTRY, LONGEST_ENTRY = '^ (.............)(%d+)()', 30
 local state = call('GET', key)
 if not state and span > 0 then
   local stem, length = match(key, '^(.*):r(.*)')
-  for former, letter in pairs({sliding_log = ':l', sliding_window = ':w'}) do
-    local _, _, remaining, reset = open(former, stem .. letter .. length, amount, period, burst, 0, 0)
-    local used = amount - remaining
-    if used > 0 then state = format('%.0f %013.0f%.0f', used, reset - period, used) end
+  local _, _, remaining, reset = open('sliding_log', stem .. ':l' .. length, amount, period, burst, 0, 0)
+  local used, window = amount - remaining, call('GET', stem .. ':w' .. length)
+  -- Of a sliding window, only the current count is known to be less than a period old.
+  if window and sub(window, 1, 10) * 1000 == window_end(period) then
+    local current = sub(window, 11, 5 + #window / 2) + 0
+    if current > used then used, reset = current, window_end(period) end
   end
+  if used > 0 then state = format('%.0f %013.0f%.0f', used, reset - period, used) end
 end
 state = state or '0'
 
