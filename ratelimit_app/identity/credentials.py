@@ -64,9 +64,13 @@ def signed_in_user(request: HttpRequest) -> Any:
         if isinstance(error, SynchronousOnlyOperation):  # another kind of proxy
             about_to_block()
         # A view that needs the user meets the same fault. One that does not should still answer.
-        if not has_junk_session(request):
-            errors.report("user", "Cannot tell who is signed in, so the address counts: %s", error)
+        report_unknown_user(request, error)
         return None
+
+
+def report_unknown_user(request: HttpRequest, error: Exception) -> None:
+    if not has_junk_session(request):
+        errors.report("user", "Cannot tell who is signed in, so the address counts: %r", error)
 
 
 def has_junk_session(request: HttpRequest) -> bool:

@@ -7,9 +7,9 @@ from django.http import HttpRequest
 from django.urls import Resolver404, resolve
 from rest_framework.exceptions import APIException
 
-from ratelimit_app import errors
 from ratelimit_app.core.blocking import about_to_block
 from ratelimit_app.engine.state import RequestState
+from ratelimit_app.identity.credentials import report_unknown_user
 from ratelimit_app.web.views import class_of
 
 
@@ -35,7 +35,7 @@ def authenticate_if_skipped(state: RequestState) -> None:
         with suppress(APIException):  # wrong credentials count by address
             request.user  # noqa: B018
     except Exception as error:
-        errors.report("user", "Cannot tell who is signed in, so the address counts: %r", error)
+        report_unknown_user(http, error)
 
 
 def _needs_identity(state: RequestState) -> bool:

@@ -3,13 +3,14 @@
 import pytest
 from asgiref.sync import async_to_sync
 from django.contrib.auth.models import Group, User
+from django.contrib.sessions.backends.db import SessionStore
 from django.core.cache import cache
 from django.test import AsyncClient
 from django.urls import path
 from django.utils.decorators import method_decorator
 from django.views.decorators.cache import cache_page
 from django.views.decorators.http import etag
-from rest_framework.authentication import TokenAuthentication
+from rest_framework.authentication import SessionAuthentication, TokenAuthentication
 from rest_framework.authtoken.models import Token
 from rest_framework.response import Response
 from rest_framework.viewsets import ViewSet
@@ -43,6 +44,10 @@ urlpatterns = [
     path("bare/", views.Open.as_view(), name="bare"),
     path("decorated/", ratelimit("p")(cache_page(60)(views.Open.as_view()))),
     path("broken/", etag(lambda request: "same")(views.Open.as_view(authentication_classes=[Broken]))),
+    path(
+        "session/",
+        etag(lambda request: "same")(views.Open.as_view(authentication_classes=[SessionAuthentication])),
+    ),
 ]
 
 
@@ -100,6 +105,18 @@ def test_failed_authentication_leaves_the_answer_and_counts_by_address(scene, cl
     scene.policy(BY_TIER)
     assert statuses(client, url, 1, headers={**paying, "Authorization": "Token made-up"}) == [304]
     assert limiter.peek("p", "127.0.0.1", tier="anonymous").remaining == 0
+
+
+@pytest.mark.parametrize(("cookie", "logged"), [("abcdefgh\0ijkl", False), ("a" * 32, True)])
+def test_a_junk_session_cookie_is_not_logged(scene, client, monkeypatch, caplog, cookie, logged):
+    def load(self):
+        raise ValueError("as PostgreSQL answers a NUL")
+
+    monkeypatch.setattr(SessionStore, "load", load)
+    scene.policy(BY_TIER)
+    client.cookies["sessionid"] = cookie
+    assert statuses(client, "/session/", 2, headers={"If-None-Match": '"same"'}) == [304, 429]
+    assert ("Cannot tell who is signed in" in caplog.text) == logged
 
 
 @pytest.mark.parametrize("url", ["/around/", "/bare/"])
