@@ -15,12 +15,14 @@ recent_errors: dict[str, float] = {}
 error_reported = Signal()
 
 
-def report(name: str, message: str, *args: object, exc_info: bool = False) -> None:
-    """Log an error, at most once in five minutes for each name."""
+def report(
+    name: str, message: str, *args: object, exc_info: bool = False, level: int = logging.ERROR
+) -> None:
+    """Log a fault, at most once in five minutes for each name."""
     now = time.time()
     if now - recent_errors.get(name, 0) > _REPEAT_AFTER:
         if len(recent_errors) >= _MOST_ERRORS:
             recent_errors.clear()
         recent_errors[name] = now
-        logger.error(message, *args, exc_info=exc_info)
+        logger.log(level, message, *args, exc_info=exc_info)
         error_reported.send(None)

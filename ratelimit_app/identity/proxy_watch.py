@@ -1,5 +1,6 @@
 """Noticing that a proxy is being counted as the client."""
 
+import logging
 from ipaddress import IPv4Address, IPv6Address
 
 from ratelimit_app import errors
@@ -45,6 +46,7 @@ class ProxyWatch:
                 "Requests name many clients whose addresses are ignored, so a proxy seems to be counted in "
                 "their place. Google's load balancer and Fly add an address of their own to X-Forwarded-For. "
                 "Check RATELIMIT_APP['TRUSTED_PROXIES'] and RATELIMIT_APP['CLIENT_IP_HEADER'].",
+                level=logging.WARNING,  # a client that forges the header can cause it, and must page nobody
             )
 
 
