@@ -38,32 +38,19 @@ policies:
       - {rate: 1000/hour, tier: pro}
 
   - name: login-by-address
-    description: One address trying many accounts. A successful login is free.
-    views: ["api:login"]
-    methods: [POST]
+    description: One address trying many accounts, in the API or the admin. A right password is free.
+    logins: true
     key: [ip]
-    free_statuses: [200]
     hide_headers: true
     ban: {after: 15, within: 10m, duration: 30m}
     limits: [{rate: 8/10m}]
 
   - name: login-by-account
     description: Many addresses trying one account.
-    views: ["api:login"]
-    methods: [POST]
-    key: ["body:username"]
-    free_statuses: [200]
+    logins: true
+    key: [username]
     hide_headers: true
     limits: [{rate: 30/10m}]
-
-  - name: admin-login
-    description: Failed logins to the admin, which answers a good one with a redirect.
-    views: ["admin:login"]
-    methods: [POST]
-    key: [ip]
-    free_statuses: [302]
-    hide_headers: true
-    limits: [{rate: 10/10m}]
 
   - name: search-trial
     description: A tighter limit on search, watched before it is enforced.

@@ -10,6 +10,7 @@ from django.core import checks
 from django.core.exceptions import ImproperlyConfigured
 from django.utils.module_loading import import_string
 
+from ratelimit_app import compat
 from ratelimit_app.conf import MEMORY, Conf, configured, problems
 from ratelimit_app.models import tenants
 from ratelimit_app.store.factory import check_store
@@ -27,7 +28,9 @@ def check_settings(**kwargs: Any) -> list[checks.CheckMessage]:
     if found := problems():
         return [checks.Error(problem, id="ratelimit_app.E001") for problem in found]
     conf = configured()
-    return [*_store(conf), *_middleware(conf), *_extras(conf), *_regions(conf)] if conf.enabled else []
+    if not conf.enabled:
+        return []
+    return [*_store(conf), *_middleware(conf), *_extras(conf), *_regions(conf), *_logins()]
 
 
 @checks.register(TAG, deploy=True)
@@ -118,6 +121,16 @@ def _extras(conf: Conf) -> Iterator[checks.CheckMessage]:
                 hint=f"Install django-ratelimit-app[{extra}].",
                 id="ratelimit_app.E004",
             )
+
+
+def _logins() -> Iterator[checks.CheckMessage]:
+    if not compat.login_backends_are_wrapped():
+        yield checks.Warning(
+            "LoginGuard is missing from authenticate(), so policies with `logins` count nothing.",
+            hint="Use a version of Django that this release supports, and call super() in any ready() that "
+            "overrides this app's.",
+            id="ratelimit_app.W010",
+        )
 
 
 def _regions(conf: Conf) -> Iterator[checks.CheckMessage]:

@@ -160,6 +160,48 @@ def _fail_again(
     state.update(before, **{loader: load})
 
 
+def body_was_read(request: HttpRequest) -> bool:
+    """Any public look at the body would read it."""
+    return getattr(request, "_read_started", True)
+
+
+# Authentication
+
+
+def around_login_backends(wrapper: Callable[..., Iterator[tuple[Any, str]]], hidden: type) -> None:
+    """Have `authenticate` try what `wrapper(backends, request, **credentials)` yields.
+
+    A backend that is listed in the settings never learns whether a later one accepted the password, and a
+    second entry there makes `login(request, user)` raise. So entries of the class `hidden` are left out.
+    """
+    from django.contrib import auth
+
+    def without_hidden(listed: Any, return_tuples: bool = False) -> list[Any]:
+        found = [each for each in listed(return_tuples=True) if not isinstance(each[0], hidden)]
+        return found if return_tuples else [backend for backend, _ in found]
+
+    for name, around in ("_get_backends", without_hidden), ("_get_compatible_backends", wrapper):
+        if hasattr(auth, name):
+            _wrap(auth, name, around)
+
+
+def login_backends_are_wrapped() -> bool:
+    from django.contrib import auth
+
+    return hasattr(getattr(auth, "_get_compatible_backends", None), _WRAPPED)
+
+
+def on_csrf_failure(notify: Callable[[HttpRequest], None]) -> None:
+    """No signal tells of it, and `csrf_protect` answers from inside the view with a 403 like any other."""
+    from django.middleware.csrf import CsrfViewMiddleware
+
+    def reject(original: Any, middleware: Any, request: HttpRequest, reason: str) -> Any:
+        notify(request)
+        return original(middleware, request, reason)
+
+    _wrap(CsrfViewMiddleware, "_reject", reject)
+
+
 # Models
 
 

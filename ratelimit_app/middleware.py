@@ -8,13 +8,23 @@ from asgiref.sync import iscoroutinefunction, markcoroutinefunction, sync_to_asy
 from django.http import HttpRequest
 from django.http.response import HttpResponseBase
 
+from ratelimit_app import compat
 from ratelimit_app.conf import get_conf
 from ratelimit_app.engine.pipeline import abandon, decide
 from ratelimit_app.engine.state import FINISHED
 from ratelimit_app.engine.steps import arun, off_loop, run
 from ratelimit_app.store.factory import check_store
 from ratelimit_app.web.drf import decide_after_authentication
-from ratelimit_app.web.requests import STATE, UNSEEN, aclose, close, match, match_late
+from ratelimit_app.web.requests import (
+    STATE,
+    UNSEEN,
+    aclose,
+    close,
+    current_request,
+    match,
+    match_late,
+    note_csrf_failure,
+)
 from ratelimit_app.web.responses import refusal_response
 
 
@@ -29,6 +39,7 @@ class RateLimitMiddleware:
         if get_conf().enabled:
             check_store(get_conf())
         decide_after_authentication()
+        compat.on_csrf_failure(note_csrf_failure)
         self.get_response = get_response
         self._is_async = iscoroutinefunction(get_response)
         if self._is_async:
@@ -38,17 +49,21 @@ class RateLimitMiddleware:
     def __call__(self, request: HttpRequest) -> Any:
         if self._is_async:
             return self._acall(request)
+        token = current_request.set(request)
         try:
             response = self.get_response(request)
         except BaseException:
             _abandon(request)
             raise
+        finally:
+            current_request.reset(token)
         state = getattr(request, STATE, UNSEEN)
         if state is UNSEEN or (state and not state.matched):
             state = match_late(request, response.status_code)
         return close(state, response) if state and state.phase is not FINISHED else response
 
     async def _acall(self, request: HttpRequest) -> Any:
+        token = current_request.set(request)
         try:
             response = await self.get_response(request)
         except asyncio.CancelledError:
@@ -58,6 +73,8 @@ class RateLimitMiddleware:
         except BaseException:
             _abandon(request)
             raise
+        finally:
+            current_request.reset(token)
         state = getattr(request, STATE, UNSEEN)
         if state is UNSEEN or (state and not state.matched):
             state = await off_loop(match_late, request, response.status_code)

@@ -13,6 +13,7 @@ LONGEST_LOG = 100_000
 IDENTITY_PARTS = ("client", "user", "api_key", "token", "application", "organization", "tier")
 REQUEST_PARTS = ("ip", "region", "user_agent", "endpoint", "method", "global")
 NAMED_PARTS = ("header", "query", "url", "body")
+USERNAME = "username"  # the name being tried, in a policy for logins
 
 
 class Mode(StrEnum):
@@ -82,6 +83,7 @@ class Policy:
     name: str
     description: str = ""
     mode: Mode = Mode.ENFORCE
+    logins: bool = False  # it selects password checks, and not requests
     paths: tuple[str, ...] = ()
     views: tuple[str, ...] = ()
     scopes: tuple[str, ...] = ()
@@ -98,6 +100,10 @@ class Policy:
     breaker: Breaker | None = None
     adaptive: Adaptive | None = None
     limits: tuple[Limit, ...] = ()
+
+    @property
+    def reads_body(self) -> bool:
+        return any(part.startswith("body:") for part in self.key)
 
     def limits_for(self, tier: str, region: str = "") -> tuple[Limit, ...]:
         """Return the most specific rows that exist for this tier and region."""

@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import Any, TypeVar
 
 from ratelimit_app.core.duration import SECOND, parse_duration
-from ratelimit_app.core.policy import ANONYMOUS, IDENTITY_PARTS, NAMED_PARTS, REQUEST_PARTS
+from ratelimit_app.core.policy import ANONYMOUS, IDENTITY_PARTS, NAMED_PARTS, REQUEST_PARTS, USERNAME
 
 LONGEST_NAME = 64
 LONGEST_TEXT = 500
@@ -179,16 +179,18 @@ def country(value: Any) -> str:
 
 
 def key_part(custom: Collection[str]) -> Callable[[Any], str]:
+    plain = (*IDENTITY_PARTS, *REQUEST_PARTS, USERNAME)
+
     def read(value: Any) -> str:
         given = text(value)
         kind, colon, argument = (piece.strip() for piece in given.partition(":"))
         kind = kind.lower()
         if given in custom:
             return given
-        if kind in IDENTITY_PARTS + REQUEST_PARTS and not colon:
+        if kind in plain and not colon:
             return kind
         if kind not in NAMED_PARTS:
-            choices = [*IDENTITY_PARTS, *REQUEST_PARTS, *(f"{part}:NAME" for part in NAMED_PARTS), *custom]
+            choices = [*plain, *(f"{part}:NAME" for part in NAMED_PARTS), *custom]
             raise ValueError(f"{shown(given)} is not a key part. {suggestion(given, choices)}")
         if kind == "header":
             expected = "a header's name as it is sent. Write it like header:X-Tenant"

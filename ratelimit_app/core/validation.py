@@ -9,6 +9,7 @@ from ratelimit_app.core.errors import InvalidPolicy, inside, read_fields
 from ratelimit_app.core.policy import (
     ANONYMOUS,
     LONGEST_LOG,
+    USERNAME,
     Adaptive,
     Algorithm,
     Ban,
@@ -137,6 +138,7 @@ _POLICY: dict[str, Any] = {
     "name": readers.name,
     "description": readers.paragraph,
     "mode": readers.word(Mode),
+    "logins": readers.flag,
     "paths": readers.each(readers.path),
     "views": readers.each(readers.view),
     "scopes": readers.each(readers.text),
@@ -163,8 +165,29 @@ def parse_policy(mapping: Any, *, keys: Collection[str] = ()) -> Policy:
         policy = Policy(**{field: value for field, value in values.items() if value != ()})
         if policy.free_statuses and policy.count_statuses:
             raise InvalidPolicy("Use free_statuses or count_statuses, not both.", "count_statuses")
+        if policy.logins:
+            _check_logins(policy)
+        elif USERNAME in policy.key and USERNAME not in keys:
+            cause = "username is the name tried at a login. Set logins, or use user or body:username."
+            raise InvalidPolicy(cause, "key")
         _check_rows(policy)
     return policy
+
+
+def _check_logins(policy: Policy) -> None:
+    for field in "paths", "views", "scopes":
+        if getattr(policy, field):
+            raise InvalidPolicy(f"logins selects every password check. Leave {field} out.", field)
+    for field in "free_statuses", "count_statuses", "breaker":
+        if getattr(policy, field):
+            cause = f"A login counts if its password is wrong, whatever the status. Leave {field} out."
+            raise InvalidPolicy(cause, field)
+    if policy.reads_body:
+        raise InvalidPolicy("A login need not have a body. Use the key part username.", "key")
+    for row, limit in enumerate(policy.limits, 1):
+        for field in "concurrent", "lease":
+            if getattr(limit, field):
+                raise InvalidPolicy(f"Logins are counted one by one. Leave {field} out.", field, row=row)
 
 
 def _check_rows(policy: Policy) -> None:

@@ -28,10 +28,17 @@ class Phase(Enum):
 DECIDING, DECIDED, FINISHED = Phase
 
 
+class Failure(Enum):
+    """Why the framework answered in the view's place. A status of 403 does not say."""
+
+    AUTHENTICATION = auto()
+    CSRF = auto()
+
+
 class RequestState:
     __slots__ = (
-        "at", "budget", "checks", "client", "costs", "engine", "exempt", "follows_up", "matched", "may_wait",
-        "now", "pending", "phase", "refusal", "shadowed", "status", "view", "waited",
+        "at", "budget", "checks", "client", "costs", "engine", "exempt", "failure", "follows_up", "matched",
+        "may_wait", "now", "pending", "phase", "refusal", "shadowed", "status", "view", "waited",
     )  # fmt: skip
 
     def __init__(
@@ -60,6 +67,7 @@ class RequestState:
         self.exempt = False  # an operator's, or allowed by a rule
         self.refusal: Decision | None = None
         self.status: int | None = None  # the view's, once it has answered
+        self.failure: Failure | None = None
         self.at = self.waited = 0  # the store's time at its last answer; how long it was held
 
     @property
@@ -141,6 +149,15 @@ class RequestState:
 
     def withdraw(self, policy: str) -> PolicyCheck:
         return self.checks.pop(policy)
+
+    def note_failure(self, failure: Failure) -> None:
+        self.failure = failure
+
+    def include(self, other: "RequestState") -> None:
+        """Take over the outcome of a login inside this request, to answer and record the two as one."""
+        self.add_checks(list(other.checks.values()))
+        self.at, self.waited = max(self.at, other.at), self.waited + other.waited
+        self.refusal = self.refusal or other.refusal
 
     # At the end
 

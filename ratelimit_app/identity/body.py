@@ -1,9 +1,9 @@
 """One field of a request's body, read as the view will read it, and without the view noticing."""
 
 import json
-import unicodedata
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import reduce
 from typing import Any
 
 from django.conf import settings
@@ -11,23 +11,11 @@ from django.http import HttpRequest, QueryDict
 
 from ratelimit_app import compat
 from ratelimit_app.core.blocking import about_to_block
+from ratelimit_app.identity.spelling import AMBIGUOUS, folded
 
-# No honest body reads one way as a form and another as JSON. All that do share this value's counter.
-AMBIGUOUS = "\0ambiguous"
+__all__ = ["body_field", "folded"]
 
-# Normalising takes quadratic time on crafted text. Django's login form, too, leaves a long name alone.
-_LONGEST_NORMALISED = 1000
 _FORM = "application/x-www-form-urlencoded"
-
-
-def folded(value: Any) -> str:
-    """One spelling for all that a login form takes for the same name."""
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    text = "" if value is None else str(value).strip()
-    if len(text) <= _LONGEST_NORMALISED:
-        text = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold()).strip()
-    return text.casefold()
 
 
 def body_field(request: Any, http: HttpRequest, name: str) -> str:
@@ -48,6 +36,11 @@ def body_field(request: Any, http: HttpRequest, name: str) -> str:
     if http.method != "POST" and http.content_type == _FORM:
         with suppress(Exception):
             readings.add(_field(QueryDict(http.body), name))
+    return _agreed(readings)
+
+
+def _agreed(readings: set[str]) -> str:
+    """No honest body can be read in two ways. All that can share one counter."""
     readings.discard("")
     return AMBIGUOUS if len(readings) > 1 else min(readings, default="")
 
@@ -67,7 +60,11 @@ def _left_readable(http: Any) -> Iterator[None]:
 
 
 def _field(data: Any, name: str) -> str:
-    try:
-        return folded(data.get(name)) if isinstance(data, Mapping) else ""
-    except RecursionError:
-        return ""
+    """`user.email` is a field of that name, as in a form, or the `email` inside `user`, as in JSON."""
+    return _agreed({folded(_child(data, name)), folded(reduce(_child, name.split("."), data))})
+
+
+def _child(data: Any, name: str) -> Any:
+    if isinstance(data, list) and name.isdecimal() and int(name) < len(data):
+        return data[int(name)]
+    return data.get(name) if isinstance(data, Mapping) else None

@@ -178,6 +178,7 @@ def default_key() -> list[str]:
 class Policy(Named):
     description = models.TextField(_("description"), blank=True)
     mode = models.CharField(_("mode"), max_length=7, choices=MODES, default="enforce")
+    logins = models.BooleanField(_("logins"), default=False, db_default=False)
     paths = models.JSONField(_("paths"), default=list, blank=True)
     views = models.JSONField(_("views"), default=list, blank=True)
     scopes = models.JSONField(_("scopes"), default=list, blank=True)

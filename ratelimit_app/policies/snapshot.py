@@ -32,6 +32,7 @@ class Snapshot:
         active = [policy for policy in source.policies if policy.mode is not Mode.OFF]
         self.by_host = any(policy.hosts for policy in active)
         self.adaptive = any(policy.adaptive for policy in active)
+        self.logins = tuple(self.policies[policy.name] for policy in active if policy.logins)
         self._matcher = Matcher(active)
         # For the middleware: what a method, path and view were found to meet.
         self.by_request: Bounded[tuple[Any, ...], tuple[ViewTraits, tuple[CompiledPolicy, ...]]] = Bounded(

@@ -14,6 +14,14 @@ policies:
     hide_headers: true
     limits: [{rate: 500/s, burst: 2000}]
 
+  - name: each-address
+    description: One address on all paths, so that it cannot spend the ceiling. Keep it well below that.
+    mode: shadow
+    paths: [/*]
+    key: [ip]
+    hide_headers: true
+    limits: [{rate: 100/s, burst: 1000}]
+
   - name: api
     description: Each client's share of the API, by tier.
     mode: shadow
@@ -24,7 +32,7 @@ policies:
       - {rate: 50/s, burst: 1000, tier: pro}
 
   - name: failed-authentication
-    description: One address guessing tokens, keys or passwords. Only 401 answers count.
+    description: One address guessing tokens or keys. Only a 401 counts, or a 403 for credentials that are not valid.
     mode: shadow
     paths: [/*]
     key: [ip]
@@ -33,22 +41,18 @@ policies:
     limits: [{rate: 60/10m}]
 
   - name: login-by-address
-    description: One address trying many accounts. Django answers a good login with 302, which is free.
+    description: One address trying many accounts. Only wrong passwords count.
     mode: shadow
-    views: &logins [login, "admin:login", "rest_framework:login"]
-    methods: [POST]
+    logins: true
     key: [ip]
     limits: [{rate: 20/10m}]
     hide_headers: true
-    free_statuses: [302]
     ban: {after: 20, within: 10m, duration: 1h}
 
   - name: login-by-account
-    description: Many addresses trying one account.
+    description: Many addresses trying one account. Its owner's browsers and addresses have counters of their own.
     mode: shadow
-    views: *logins
-    methods: [POST]
-    key: ["body:username"]
+    logins: true
+    key: [username]
     limits: [{rate: 30/10m}]
     hide_headers: true
-    free_statuses: [302]

@@ -21,6 +21,7 @@ _KEY_PARTS = {
     "ip": gettext_lazy("address"),
     "user": gettext_lazy("user"),
     "api_key": gettext_lazy("API key"),
+    "username": gettext_lazy("name tried"),
     "token": gettext_lazy("token"),
     "application": gettext_lazy("OAuth application"),
     "organization": gettext_lazy("organization"),
@@ -159,6 +160,8 @@ def describe_selection(policy: Policy) -> str:
         _("%(methods)s requests") % {"methods": _all(policy.methods)} if policy.methods else _("Requests")
     )
     form = _("%(requests)s to %(places)s") if places else _("%(requests)s that code sends to this policy")
+    if policy.logins:
+        form = _("Wrong passwords in %(requests)s") if policy.methods else _("Wrong passwords")
     words = form % {"requests": requests, "places": _any(places)}
     if policy.hosts:
         words = _("%(requests)s on %(hosts)s") % {"requests": words, "hosts": _any(policy.hosts)}

@@ -39,6 +39,8 @@ def why_ineligible(policy: Policy, fields: Collection[str]) -> str:
     """Say why a log with these fields cannot judge a policy, or return ""."""
     if policy.mode is Mode.OFF:
         return _("It is off.")
+    if policy.logins:
+        return _("It counts wrong passwords, which a log does not show.")
     if not (policy.paths or policy.views or policy.scopes):
         return _("It applies only where code names it, which a log does not show.")
     if missing := [part for part in policy.key if not _readable(part, fields)]:

@@ -11,7 +11,7 @@ from ratelimit_app import compat
 from ratelimit_app.engine.corrections import correct
 from ratelimit_app.engine.engine import Engine
 from ratelimit_app.engine.pipeline import decide, finish
-from ratelimit_app.engine.state import DECIDING, FINISHED, RequestState
+from ratelimit_app.engine.state import DECIDING, FINISHED, Failure, RequestState
 from ratelimit_app.engine.steps import run
 from ratelimit_app.web.headers import whole_seconds
 from ratelimit_app.web.requests import STATE, close, join
@@ -122,10 +122,17 @@ def decide_after_authentication() -> None:
 
 def _initial_then_decide(initial: Any, view: Any, request: Request, *args: Any, **kwargs: Any) -> Any:
     state = getattr(compat.django_request(request), STATE, None)
-    if state is None or state.phase is FINISHED or (state.phase is not DECIDING and not _misjudged(state)):
+    if state is None or state.phase is FINISHED:
         return initial(view, request, *args, **kwargs)
-    state.client.enter_view(request)
-    result = initial(view, request, *args, **kwargs)
+    if undecided := state.phase is DECIDING or _misjudged(state):
+        state.client.enter_view(request)
+    try:
+        result = initial(view, request, *args, **kwargs)
+    except exceptions.AuthenticationFailed:
+        state.note_failure(Failure.AUTHENTICATION)
+        raise
+    if not undecided:
+        return result
     decide_in_view(state, request)
     if state.refusal:
         raise_refusal(state, view, request)

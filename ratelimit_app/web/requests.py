@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Container
+from contextvars import ContextVar
 from typing import Any
 
 from django.core.exceptions import DisallowedHost
@@ -15,7 +16,7 @@ from ratelimit_app.engine import runtime
 from ratelimit_app.engine.engine import Engine
 from ratelimit_app.engine.pipeline import finish
 from ratelimit_app.engine.refunds import free_slots
-from ratelimit_app.engine.state import DECIDING, RequestState
+from ratelimit_app.engine.state import DECIDING, Failure, RequestState
 from ratelimit_app.engine.steps import arun, off_loop, run
 from ratelimit_app.identity.client import Client
 from ratelimit_app.policies.compiled import CompiledPolicy
@@ -30,6 +31,11 @@ from ratelimit_app.web.views import traits_of
 # The attribute of Django's request that holds its state. The middleware sets None where nothing matched.
 STATE = "_ratelimit_state"
 UNSEEN: Any = object()
+# The attribute that holds the logins that were tried in it, if there were any.
+LOGINS = "_ratelimit_logins"
+
+# Set by the middleware, since `authenticate` is often called without the request.
+current_request: ContextVar[HttpRequest | None] = ContextVar("ratelimit_app.request", default=None)
 
 _LONGEST_CACHED = 200
 
@@ -77,7 +83,7 @@ def match(request: HttpRequest, decided: Container[str] = ()) -> RequestState | 
         view, policies = met_by(snapshot, request)
         if decided:
             policies = tuple(policy for policy in policies if policy.name not in decided)
-        if policies or (engine.clients.has_rules and not view.unseen):
+        if policies or (engine.clients.has_rules and not view.unseen) or hasattr(request, LOGINS):
             state = RequestState(engine, Client(engine.identity, snapshot, request), policies, view)
     setattr(request, STATE, state)
     return state
@@ -109,10 +115,17 @@ def join(engine: Engine, request: HttpRequest) -> tuple[RequestState, bool]:
     return state, found is not None
 
 
+def note_csrf_failure(request: HttpRequest) -> None:
+    if state := getattr(request, STATE, None):
+        state.note_failure(Failure.CSRF)
+
+
 def close(state: RequestState, response: HttpResponseBase) -> HttpResponseBase:
     was_refused = state.refusal is not None
     if state.phase is DECIDING:
         authenticate_if_skipped(state)
+    for login in getattr(state.client.http, LOGINS, ()):
+        login.report_to(state, response)
     run(finish(state, response.status_code, response.streaming))
     return _answer(state, response, was_refused)
 
@@ -121,6 +134,8 @@ async def aclose(state: RequestState, response: HttpResponseBase) -> HttpRespons
     was_refused = state.refusal is not None
     if state.phase is DECIDING:
         await off_loop(authenticate_if_skipped, state)
+    for login in getattr(state.client.http, LOGINS, ()):
+        login.report_to(state, response)
     await arun(finish(state, response.status_code, response.streaming))
     return await off_loop(_answer, state, response, was_refused)
 

@@ -87,13 +87,14 @@ def test_testing_with_the_fixture(client, ratelimit_policies):
 
 @pytest.mark.parametrize(("good", "bad"), [(302, 200), (200, 401)], ids=["form", "simplejwt"])
 def test_login(good, bad, load, serve, post, ann, client):
-    load(RECIPES, "Login", lambda text: text.replace("[302]", f"[{good}]"))
+    load(RECIPES, "Login")
     form = LoginView.as_view(template_name="rest_framework/login.html")
     login = form if good == 302 else TokenObtainPairView.as_view()
     serve(path("login/", login, name="login"), path("drf/", include("rest_framework.urls")))
     assert {post("/login/", username="ann", password="right") for _ in range(31)} == {good}
     assert [post("/login/", username="ann", password="x") for _ in range(21)] == [bad] * 20 + [429]
-    assert post("/login/", 2, username="ann", password="right") == good
+    client.cookies.clear()
+    assert post("/login/", 99, username="ann", password="right") == good
     assert [post("/login/", host, username="Ann", password="x") for host in range(2, 13)] == [bad] * 10 + [
         429
     ]

@@ -65,6 +65,14 @@ def test_the_ceiling_holds_everyone_together(enforced, statuses):
     assert statuses("/plain/", 1) + statuses("/plain/", 1, REMOTE_ADDR="203.0.113.7") == [200, 429]
 
 
+def test_one_address_cannot_spend_the_ceiling(enforced, statuses):
+    limiter.hit("ceiling", cost=999)
+    limiter.hit("each-address", "127.0.0.1", cost=999)
+    assert statuses("/plain/", 3) == [200, 429, 429]
+    assert limiter.peek("ceiling").remaining == 1000
+    assert statuses("/plain/", 1, REMOTE_ADDR="203.0.113.7") == [200]
+
+
 def test_guessing_tokens_stops_an_address_and_good_requests_do_not(enforced, statuses, bearer, clock):
     bob, wrong = bearer("bob"), {"headers": {"Authorization": "Token made-up"}}
     assert statuses("/api/private/", 61, **bob) == [200] * 61

@@ -128,3 +128,15 @@ def test_an_async_view_still_reads_the_body(by_account, async_client):
         response = async_to_sync(async_client.post)("/async/json/", {"username": "Ann"}, content_type=JSON)
         assert (response.json(), used(response)) == ({"username": "Ann"}, n)
     assert limiter.hit("api", key="ann").remaining == 47
+
+
+@pytest.mark.parametrize("path", ["/json/", "/api/login/"])
+def test_a_dotted_name_reads_a_nested_field(enforce, path):
+    enforce("body:user.email", limits=FLAT)
+    bodies = [{"user": {"email": name}} for name in ("ann@x.org", "Ánn@x.org", "bob@x.org")]
+    assert [used(post(path, JSON, body)) for body in bodies] == [1, 2, 1]
+    assert used(post("/form/", FORM, {"user.email": "ann@x.org"})) == 3
+    decoys = [{"user.email": f"{n}", "user": {"email": "ann@x.org"}} for n in range(2)]
+    assert [used(post(path, JSON, body)) for body in decoys] == [1, 2]
+    enforce("body:to.0", limits=FLAT)
+    assert [used(post(path, JSON, {"to": ["cy", n]})) for n in range(2)] == [1, 2]

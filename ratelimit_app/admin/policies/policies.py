@@ -63,7 +63,7 @@ class PolicyAdmin(ImportExportAdmin, VersionedAdmin):
     search_fields = ("name", "description", "=mode")
     actions = ("enforce", "shadow", "switch_off", "duplicate")
     fieldsets = (
-        (None, {"fields": ("name", "description", "mode", "paths", "methods", "key")}),
+        (None, {"fields": ("name", "description", "mode", "paths", "logins", "methods", "key")}),
         (
             _("Views, scopes, hosts and exceptions"),
             {"fields": ("exclude_paths", "views", "scopes", "hosts"), "classes": ("collapse",)},

@@ -29,7 +29,8 @@ _KEY_PARTS = {
     "organization": _("The client's organization"),
     "endpoint": _("The URL pattern: /orders/7 shares a counter with /orders/8"),
     "global": _("One counter for everyone"),
-    "body:username": _("A field of the form or JSON body"),
+    "username": _("For logins: the name being tried"),
+    "body:email": _("A field of the form or JSON body"),
 }
 _BREAKER = to_mapping(values.Breaker(), defaults=True)
 _EXAMPLE_BAN = (
@@ -102,6 +103,7 @@ class PolicyForm(VersionedForm):
         help_texts = {
             "name": _("Code and clients know the policy by this, so it is fixed once saved."),
             "mode": _("Shadow counts and logs but refuses nobody, so you can watch a limit before it bites."),
+            "logins": _("In place of paths: count wrong passwords, wherever they are tried."),
             "cost": _("The units that one request takes."),
             "hide_headers": _("Send only Retry-After, and do not name or publish this policy. For logins."),
             "on_store_failure": _("What happens while Redis does not answer."),

@@ -1,0 +1,75 @@
+"""Applies the policies with `logins` to every password that `authenticate` is given."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache, partial
+from typing import Any
+
+from asgiref.sync import sync_to_async
+from django.contrib.auth import get_user_model
+from django.core.exceptions import PermissionDenied
+
+from ratelimit_app import compat
+from ratelimit_app.web.logins import Login, begin_login
+
+__all__ = ["LoginGuard"]
+
+
+class LoginGuard:
+    """Stands in front of each of the project's backends while a password is tried.
+
+    The app puts it there. Listing it in AUTHENTICATION_BACKENDS is allowed, and changes nothing. It has no
+    `get_user`, so that `force_login` never chooses it.
+    """
+
+    def __init__(self, backend: Any = None, begin: Callable[[], Login | None] = lambda: None) -> None:
+        self._backend = backend
+        self._begin = begin
+
+    def authenticate(self, request: Any, /, **credentials: Any) -> Any:
+        login = self._admit()
+        user = self._backend and self._backend.authenticate(request, **credentials)
+        if login and user is not None:
+            login.succeed()
+        return user
+
+    async def aauthenticate(self, request: Any, /, **credentials: Any) -> Any:
+        login = await sync_to_async(self._admit)()
+        user = self._backend and await self._backend.aauthenticate(request, **credentials)
+        if login and user is not None:
+            await sync_to_async(login.succeed)()
+        return user
+
+    def _admit(self) -> Login | None:
+        login = self._begin()
+        if login and login.state.refusal:
+            raise PermissionDenied  # Django then asks no other backend
+        return login
+
+
+def guard_logins() -> None:
+    compat.around_login_backends(_guarded, hidden=LoginGuard)
+
+
+def _guarded(backends: Any, request: Any, /, **credentials: Any) -> Iterator[tuple[Any, str]]:
+    # Error reports hide variables that are named `credentials`, so the password is kept in no other.
+    if not any(_is_password(field) and credentials[field] is not None for field in credentials):
+        yield from backends(request, **credentials)
+        return
+    begin = cache(partial(begin_login, request, _name_in(credentials)))  # one charge, however many backends
+    for backend, path in backends(request, **credentials):
+        yield LoginGuard(backend, begin), path
+
+
+def _is_password(field: str) -> bool:
+    return "passw" in field.lower()
+
+
+def _name_in(credentials: Mapping[str, Any]) -> str:
+    usual = "username", getattr(get_user_model(), "USERNAME_FIELD", ""), "email", "phone", "login"
+    for field in *usual, *credentials:
+        if not _is_password(field) and credentials.get(field) is not None:
+            try:
+                return str(credentials[field])
+            except RecursionError:
+                break
+    return ""

@@ -1,0 +1,42 @@
+"""Requests that Django or DRF turned away before their view did any work."""
+
+from ratelimit_app import compat
+from ratelimit_app.engine.refunds import adjust, changes_for, withdraw
+from ratelimit_app.engine.state import Failure, RequestState
+from ratelimit_app.engine.steps import InThread, Steps
+from ratelimit_app.identity.client import Client
+from ratelimit_app.identity.credentials import presented_keys, signed_in_user, valid_key
+from ratelimit_app.policies.compiled import CompiledPolicy
+
+
+def without_unread_bodies(state: RequestState) -> tuple[CompiledPolicy, ...]:
+    """The policies to decide on the way out. A body that no view saw spends nobody's limit."""
+    # One of DRF's authentication classes may have tried credentials that it found there.
+    if state.view.drf and compat.body_was_read(state.client.http):
+        return state.pending
+    return tuple(each for each in state.pending if not each.policy.reads_body)
+
+
+def settle_forbidden(state: RequestState) -> Steps:
+    """A 403 may be a failed CSRF check, or what DRF makes of a 401 when it has no challenge to send."""
+    checks = list(state.checks.values())
+    if state.failure is Failure.CSRF:
+        for check in checks:
+            if check.policy.reads_body:
+                yield from withdraw(state, check.policy.name)
+    elif guards := [check for check in checks if "401" in check.policy.count_statuses]:
+        if state.failure is not Failure.AUTHENTICATION:
+            yield (made_up := InThread(_has_made_up_credentials, state.client))
+            if not made_up.result:
+                return
+        yield from adjust(state, [each for check in guards for each in changes_for(check, 401, False)])
+
+
+def _has_made_up_credentials(client: Client) -> bool:
+    http, headers = client.http, client.context.api_key_headers
+    return (
+        any(map(http.META.get, headers))
+        and getattr(http, "auth", None) is None
+        and signed_in_user(http) is None
+        and not any(valid_key(key, client.context) for key in presented_keys(http.META, headers))
+    )

@@ -1,0 +1,300 @@
+"""Policies with `logins`, behind every kind of login view."""
+
+import base64
+import json
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
+
+import pytest
+from asgiref.sync import async_to_sync
+from django.contrib import auth
+from django.contrib.auth.backends import ModelBackend
+from django.contrib.auth.views import LoginView
+from django.core import checks
+from django.http import HttpResponse
+from django.test import Client
+from django.urls import include, path
+from django.views.decorators.csrf import csrf_exempt
+from rest_framework.authentication import BasicAuthentication, SessionAuthentication
+from rest_framework.authtoken.views import obtain_auth_token
+from rest_framework_simplejwt.views import TokenObtainPairView
+
+from ratelimit_app import limiter
+from ratelimit_app.core.validation import InvalidPolicy, parse_policy
+from ratelimit_app.web.known_devices import COOKIE
+from tests import internals
+from tests.docs.examples import block
+from tests.project import views
+
+pytestmark = pytest.mark.django_db
+GUARD, MODEL = "ratelimit_app.backends.LoginGuard", "django.contrib.auth.backends.ModelBackend"
+POLICIES = """policies:
+  - {name: address, logins: true, key: [ip], limits: [3/10m]}
+  - {name: account, logins: true, key: [username], limits: [5/10m]}
+"""
+
+
+def answer(user):
+    return HttpResponse(status=204 if user else 400)
+
+
+@csrf_exempt
+def without_request(request):
+    return answer(auth.authenticate(**request.POST.dict()))
+
+
+async def in_async(request):
+    return answer(await auth.aauthenticate(request, **request.POST.dict()))
+
+
+def batch(request):
+    passwords = request.POST["password"].split()
+    return answer([auth.authenticate(request, username="ann", password=each) for each in passwords][-1])
+
+
+class Noting(ModelBackend):
+    checked = []
+
+    def authenticate(self, request, username=None, password=None):
+        self.checked.append(password)
+        if password == "crash":
+            raise ValueError
+        return super().authenticate(request, username, password)
+
+
+@pytest.fixture(autouse=True)
+def site(serve, policies, django_user_model):
+    policies(POLICIES)
+    django_user_model.objects.create_user("ann", password="right")
+    form = path("", LoginView.as_view(template_name="rest_framework/login.html"), name="login")
+    serve(
+        path("form/", include(([form], "accounts"))),
+        path("drf/", include("rest_framework.urls")),
+        token=obtain_auth_token,
+        jwt=TokenObtainPairView.as_view(),
+        basic=views.Private.as_view(authentication_classes=[SessionAuthentication, BasicAuthentication]),
+        own=without_request,
+        aio=in_async,
+        batch=batch,
+    )
+
+
+@pytest.fixture
+def checked(settings):
+    settings.AUTHENTICATION_BACKENDS = [f"{__name__}.Noting", MODEL]
+    Noting.checked.clear()
+    return Noting.checked
+
+
+def attempt(password, host=1, name="ann", url="/own/", browser=None):
+    browser, address = browser or Client(raise_request_exception=False), f"203.0.113.{host}"
+    if url == "/basic/":
+        header = "Basic " + base64.b64encode(f"{name}:{password}".encode()).decode()
+        return browser.get(url, REMOTE_ADDR=address, headers={"Authorization": header})
+    return browser.post(url, {"username": name, "password": password}, REMOTE_ADDR=address)
+
+
+def status(*args, **kwargs):
+    return attempt(*args, **kwargs).status_code
+
+
+def lock_out(name="ann"):
+    assert [status("x", host, name) for host in range(100, 106)][-1] == 429
+
+
+WAYS = {"form": (302, 200), "token": (200, 400), "jwt": (200, 401), "basic": (200, 403)}
+WAYS |= {"own": (204, 400), "aio": (204, 400)}
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_only_wrong_passwords_count_whatever_the_view(way, store, clock):
+    (good, bad), url = WAYS[way], f"/{way}/"
+    assert [status("right", url=url) for _ in range(6)] == [good] * 6
+    assert [status("x", url=url) for _ in range(3)] == [bad] * 3
+    refused = attempt("right", url=url)
+    assert (refused.status_code, refused["Retry-After"]) == (429, "600")
+    assert [status("x", host, url=url) for host in (2, 3, 4)] == [bad, bad, 429]
+    clock.advance(600)
+    assert status("right", 4, url=url) == good
+
+
+def test_under_asgi(async_client):
+    post = async_to_sync(async_client.post)
+    tries = [post(url, {"username": "ann", "password": "x"}) for url in ("/aio/", "/own/") * 2]
+    assert [each.status_code for each in tries] == [400, 400, 400, 429]
+
+
+@pytest.mark.parametrize("way", ["basic", "token"])
+def test_drf_answers_429_without_the_middleware(way, without_middleware):
+    assert [status("x", url=f"/{way}/") for _ in range(4)] == [WAYS[way][1]] * 3 + [429]
+
+
+def test_over_the_limit_no_backend_is_asked_and_several_backends_are_one_try(checked):
+    assert [status(password) for password in ("a", "b", "c", "right")] == [400, 400, 400, 429]
+    assert checked == ["a", "b", "c"]
+
+
+def test_each_password_in_one_request_is_charged(checked):
+    assert status("a b c d right", url="/batch/") == 429
+    assert (checked, status("right")) == (["a", "b", "c"], 429)
+
+
+def test_a_try_is_charged_while_its_password_is_being_checked(monkeypatch):
+    entered, go = Event(), Event()
+    monkeypatch.setattr(ModelBackend, "authenticate", lambda *a, **k: entered.set() or (go.wait(5) and None))
+    limiter.hit("account", "ann", cost=4)
+    with ThreadPoolExecutor() as pool:
+        pool.submit(auth.authenticate, username="ann", password="x")
+        assert entered.wait(5)
+        assert status("right") == 429
+        go.set()
+
+
+def test_a_backend_that_fails_is_no_sign_in(checked):
+    assert status("crash") == 500
+    lock_out()
+    assert status("right") == 429
+
+
+def test_a_refused_login_is_charged_to_no_other_limit_and_recorded_once(policies):
+    policies(POLICIES + "  - {name: all, paths: [/*], key: [global], limits: [100/min]}")
+    events = internals.recorded_events()
+    assert [status("x") for _ in range(5)] == [400] * 3 + [429] * 2
+    assert [(bool(each.refusal), len(each.checks)) for each in events] == [(False, 3)] * 3 + [(True, 3)] * 2
+    assert limiter.peek("all").remaining == 97
+
+
+def test_a_wrong_password_stays_charged_when_another_policy_refuses(policies):
+    policies(POLICIES + "  - {name: api, paths: [/*], limits: [0/min]}")
+    assert status("x", url="/basic/") == 429
+    assert limiter.peek("account", "ann").remaining == 4
+
+
+def test_a_right_password_leaves_the_headers_to_the_requests_own_limit(policies):
+    policies(POLICIES + "  - {name: api, paths: [/*], limits: [100/min]}")
+    assert attempt("right", url="/basic/")["X-RateLimit-Limit"] == "100"
+
+
+def test_posts_that_try_no_password_are_free():
+    strict = Client(enforce_csrf_checks=True)
+    assert {status("x", url="/form/", browser=strict) for _ in range(6)} == {403}
+    assert status("right", url="/form/") == 302
+
+
+def test_spellings_of_a_name_share_a_counter_that_code_can_reset():
+    names = "ánn", "an\u200bn", " ANN", "ａnn", "ann" + "\u200b" * 2000, "ann"
+    assert [status("x", host, name) for host, name in enumerate(names)] == [400] * 5 + [429]
+    limiter.reset("account", "Ánn")
+    assert status("right") == 204
+
+
+def test_a_known_address_has_a_counter_of_its_own(store, clock):
+    status("right")
+    clock.advance(80 * 86400)
+    lock_out()
+    assert [status("right", 2), status("right")] == [429, 204]
+    assert [status("x") for _ in range(4)] == [400] * 3 + [429]
+    clock.advance(80 * 86400)
+    lock_out()
+    assert status("right") == 204
+    clock.advance(91 * 86400)
+    lock_out()
+    assert status("right") == 429
+
+
+def test_a_known_browser_has_a_counter_of_its_own_at_any_address(client):
+    assert attempt("right", browser=client).cookies[COOKIE]["httponly"]
+    lock_out()
+    assert [status("x", 2, "bob") for _ in range(4)][-1] == 429
+    assert status("right", 2, browser=client) == 204
+    assert [status("x", host, browser=client) for host in range(3, 7)] == [400] * 3 + [429]
+    limiter.reset("account", "ann")
+    assert status("right", 7, browser=client) == 204
+
+
+def test_signing_in_again_brings_no_more_guesses():
+    browsers = Client(), Client()
+    assert [status("right", browser=each) for each in browsers] == [204, 204]
+    lock_out()
+    assert [status("x", 2, browser=each) for each in browsers * 2] == [400] * 3 + [429]
+
+
+def test_being_known_to_one_account_is_no_help_with_another(client, django_user_model):
+    django_user_model.objects.create_user("ánn", password="mine")
+    assert status("mine", name="ánn", browser=client) == 204
+    lock_out()
+    assert status("right", browser=client) == 429
+    assert status("mine", name="ánn", browser=client) == 204
+
+
+@pytest.mark.parametrize("cookie", ["", "a.9999999999:b", "||", "é" * 50, "a" * 5000])
+def test_a_forged_cookie_is_a_strangers(client, cookie):
+    lock_out()
+    client.cookies[COOKIE] = cookie
+    assert status("right", browser=client) == 429
+
+
+def test_shadow_mode_is_unseen_and_spares_owners_in_its_log_too(policies):
+    policies(POLICIES.replace("logins:", "mode: shadow, logins:"))
+    assert not attempt("right").cookies
+    events = internals.recorded_events()
+    assert [status("x", host) for host in range(2, 8)] + [status("right")] == [400] * 6 + [204]
+    assert [bool(each.checks["account"].retry) for each in events] == [False] * 5 + [True, False]
+
+
+def test_an_allowed_network_is_not_limited(access_rule):
+    access_rule("allow", "203.0.113.0/24")
+    assert {status("x") for _ in range(7)} == {400}
+
+
+def test_outside_a_request_only_the_name_counts():
+    for _ in range(4):
+        auth.authenticate(username="ann", password="x")
+    assert auth.authenticate(username="ann", password="right")
+    auth.authenticate(username="ann", password="x")
+    assert not auth.authenticate(username="ann", password="right")
+
+
+def test_other_credentials_than_passwords_are_left_alone(settings, rf):
+    settings.AUTHENTICATION_BACKENDS = ["django.contrib.auth.backends.RemoteUserBackend"]
+    limiter.hit("address", "127.0.0.1", cost=3)
+    assert auth.authenticate(rf.get("/"), remote_user="ann")
+
+
+@pytest.mark.parametrize("backends", [[MODEL], [GUARD, MODEL], [MODEL, GUARD]])
+def test_listing_the_guard_changes_nothing(backends, settings, client, rf, django_user_model):
+    settings.AUTHENTICATION_BACKENDS = backends
+    request, users = rf.get("/"), django_user_model.objects
+    request.session = client.session
+    auth.login(request, users.get())
+    assert request.session[auth.BACKEND_SESSION_KEY] == MODEL
+    client.force_login(users.get())
+    assert client.get("/basic/").json()["user"] == "ann"
+    assert [status("x") for _ in range(4)] == [400] * 3 + [429]
+
+
+def test_a_check_says_when_the_guard_is_missing(monkeypatch):
+    assert not checks.run_checks(tags=["ratelimit_app"])
+    monkeypatch.setattr(auth, "_get_compatible_backends", auth._get_compatible_backends.__wrapped__)
+    assert [each.id for each in checks.run_checks(tags=["ratelimit_app"])] == ["ratelimit_app.W010"]
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"paths": ["/login/"]},
+        {"free_statuses": [302]},
+        {"key": ["body:username"]},
+        {"limits": [{"concurrent": 1}]},
+        {"logins": False, "key": ["username"]},
+    ],
+    ids=json.dumps,
+)
+def test_what_cannot_work_is_refused(fields):
+    with pytest.raises(InvalidPolicy, match=r"(?i)login"):
+        parse_policy({"name": "a", "logins": True, **fields})
+
+
+def test_the_example_in_the_docs():
+    internals.swap_policies(block("docs/logins.md", "Logins", "yaml"))
+    assert [status("x") for _ in range(21)] == [400] * 20 + [429]

@@ -1,0 +1,73 @@
+"""Requests that Django or DRF answers in the view's place."""
+
+import pytest
+from django.contrib.auth.views import LoginView
+from django.test import Client
+from rest_framework.authentication import BaseAuthentication, SessionAuthentication, TokenAuthentication
+from rest_framework.exceptions import AuthenticationFailed
+from rest_framework.permissions import IsAdminUser
+
+from ratelimit_app import limiter
+from tests import internals
+from tests.docs.examples import block
+from tests.project import views
+
+pytestmark = pytest.mark.django_db
+CSRF = "django.middleware.csrf.CsrfViewMiddleware"
+
+
+class OwnCredentials(BaseAuthentication):
+    def authenticate(self, request):
+        if "X-Secret" in request.headers or (request.path == "/body/" and request.data):
+            raise AuthenticationFailed
+
+
+@pytest.fixture(autouse=True)
+def site(serve):
+    classes = [SessionAuthentication, TokenAuthentication, OwnCredentials]
+    staff = views.Open.as_view(authentication_classes=classes, permission_classes=[IsAdminUser])
+    serve(staff=staff, body=staff, login=LoginView.as_view())
+
+
+@pytest.fixture
+def guard():
+    internals.swap_policies(block("docs/logins.md", "Made-up tokens and keys", "yaml").replace("60/", "3/"))
+
+
+@pytest.fixture
+def by_name(policies):
+    policies(
+        'policies: [{name: a, paths: [/*], key: ["body:username"], free_statuses: [302], limits: [3/h]}]'
+    )
+    return lambda: 3 - limiter.peek("a", "ann").remaining
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [{"Authorization": "Token x"}, {"Authorization": "Api-Key x"}, {"X-API-Key": "x"}, {"X-Secret": "x"}],
+    ids=str,
+)
+def test_made_up_credentials_count_when_the_answer_is_403(guard, statuses, headers):
+    assert statuses("/staff/", 4, headers=headers) == [403] * 3 + [429]
+
+
+def test_ordinary_403s_do_not_count(guard, statuses, bearer, client, django_user_model):
+    answers = statuses("/staff/", 4) + statuses("/staff/", 4, **bearer("bob"))
+    client.force_login(django_user_model.objects.get())
+    assert answers + statuses("/staff/", 4, headers={"Authorization": "Basic proxy"}) == [403] * 12
+
+
+@pytest.mark.parametrize("csrf", ["before ours", "after ours", "on the view"])
+def test_a_failed_csrf_check_spends_nobodys_limit(by_name, settings, csrf):
+    if csrf != "before ours":
+        others = [each for each in settings.MIDDLEWARE if each != CSRF]
+        settings.MIDDLEWARE = others + [CSRF] * (csrf == "after ours")
+    strict = Client(enforce_csrf_checks=True)
+    assert {strict.post("/login/", {"username": "ann"}).status_code for _ in range(4)} == {403}
+    assert by_name() == 0
+
+
+@pytest.mark.parametrize(("url", "used"), [("/nowhere/", 0), ("/staff/", 0), ("/body/", 1)])
+def test_a_body_counts_only_if_something_may_have_acted_on_it(by_name, client, url, used):
+    assert client.post(url, {"username": "ann"}).status_code in (403, 404)
+    assert by_name() == used
