@@ -145,6 +145,7 @@ def test_the_starter_refuses_nobody(client):
     assert names(Policy) == [
         "api",
         "ceiling",
+        "each-address",
         "failed-authentication",
         "login-by-account",
         "login-by-address",
