@@ -59,7 +59,7 @@ def hashed_subject(context: "IdentityContext", part: str, value: Any) -> str:
     """Name a value that a client chooses, or that may be secret; "" if it is empty."""
     kind, _, name = part.partition(":")
     value = token_text(value) if kind == "token" else plain(value)
-    if kind == "body":
+    if kind in ("body", "username"):
         value = folded(value)
     elif kind == "url" and isinstance(value, str) and name.rpartition("_")[2] in ("pk", "id", "uuid"):
         value = _primary_key(value)

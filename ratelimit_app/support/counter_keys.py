@@ -135,7 +135,7 @@ def _guessed(client: SimulatedClient, part: str) -> list[Part]:
         return []
     if part == "token" and (token := getattr(account, "auth_token", None)):
         return [Part(hashed_subject(client.context, part, token), _("the user's DRF token"), own=True)]
-    if kind != "body":
+    if kind not in ("body", "username"):
         return []
     username, email = account.get_username(), getattr(account, account.get_email_field_name(), "")
     usual = (email or username) if field == "email" else username
@@ -148,11 +148,11 @@ def _guessed(client: SimulatedClient, part: str) -> list[Part]:
 
 def _names_account(client: SimulatedClient, part: str) -> bool:
     fields = (client.account.USERNAME_FIELD, *_ACCOUNT_FIELDS) if client.account else ()
-    return part in [f"body:{field}" for field in fields]
+    return bool(fields) and part in ["username", *(f"body:{field}" for field in fields)]
 
 
 def _for_code(policy: Policy) -> bool:
-    return not (policy.paths or policy.views or policy.scopes)
+    return not (policy.logins or policy.paths or policy.views or policy.scopes)
 
 
 def is_login_form(client: SimulatedClient, policy: Policy) -> bool:

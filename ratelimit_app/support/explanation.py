@@ -112,6 +112,8 @@ def _drop_in_throttles(route: ResolverMatch) -> list[str]:
 
 def _objection(policy: Policy, target: Target, selected: str) -> str:
     if not selected:
+        if policy.logins and policy.mode is not Mode.OFF:
+            return _("It applies if the request tries a password, which cannot be known here.")
         if selected_by(policy, target):
             return _("The view is marked with ratelimit_exempt.")
         return _("No match. %s") % wording.describe_policy(policy)
@@ -144,6 +146,9 @@ def _verdict(result: Explanation, reports: list[PolicyReport], counters: bool) -
     enforced = [report for report in reports if not report.shadow]
     if counters and (name := _open_breaker(result, enforced)):
         return "bad", _("It would get 503: the breaker of %s is open.") % name
+    logins = [each for each in result.client.snapshot.logins if not ruled_out_by(each.policy, result.target)]
+    if names := refusing([report_on(result.client, each, counters=counters) for each in logins]):
+        return "warn", _("If it tries a password from a new device, it would be refused by %s.") % names
     if result.in_code or any(report.unread for report in enforced):
         return "warn", _("Whether it would pass depends on usage that is not known here.")
     return "ok", _("It would pass.") if reports else _("It would pass: no policy applies.")

@@ -61,7 +61,7 @@ def about_limit(limit: Limit) -> dict[str, Any]:
 
 
 def _applies_to(policy: Policy) -> str:
-    if not (policy.paths or policy.views or policy.scopes):
+    if not (policy.logins or policy.paths or policy.views or policy.scopes):
         return _("Selected operations")
     # Only exact names of API views become paths: a `*` could give away URLs that nobody meant to publish.
     paths = _paths_by_view(get_resolver(get_urlconf()))
