@@ -11,7 +11,7 @@ import tempfile
 import traceback
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial, wraps
 from types import FrameType
@@ -215,12 +215,18 @@ def after_membership_changes(user_model: Any, changed: Callable[[list[Any] | Non
     through = field.remote_field.through
     user_id = through._meta.get_field(field.m2m_field_name()).attname
 
-    def by_manager(write: Any, manager: Any, *members: Any, **options: Any) -> Any:
-        result = write(manager, *members, **options)
+    def announce(manager: Any, members: Sequence[Any]) -> None:
         users = [getattr(each, "pk", each) for each in members] if manager.reverse else [manager.instance.pk]
-        if members or write.__name__ == "clear":
-            changed(users or None, router.db_for_write(through, instance=manager.instance))
-        return result
+        changed(users or None, router.db_for_write(through, instance=manager.instance))
+
+    def by_members(write: Any, manager: Any, source: str, target: str, *members: Any, **options: Any) -> None:
+        write(manager, source, target, *members, **options)
+        if members:
+            announce(manager, members)
+
+    def by_clearing(write: Any, manager: Any, *args: Any, **options: Any) -> None:
+        write(manager, *args, **options)
+        announce(manager, ())
 
     def by_row(write: Any, row: Any, *args: Any, **options: Any) -> Any:
         using = options.get("using") or router.db_for_write(through, instance=row)
@@ -233,8 +239,11 @@ def after_membership_changes(user_model: Any, changed: Callable[[list[Any] | Non
 
     reverse = getattr(field.related_model, field.remote_field.accessor_name, None)
     for descriptor in filter(None, [user_model.groups, reverse]):
-        for method in "add", "remove", "clear":
-            _wrap(descriptor.related_manager_cls, method, by_manager)
+        # Since Django 6.1, `set` goes round the public methods.
+        manager = descriptor.related_manager_cls
+        _wrap(manager, "_add_items", by_members)
+        _wrap(manager, "_remove_items", by_members)
+        _wrap(manager, "_clear_base" if hasattr(manager, "_clear_base") else "clear", by_clearing)
     for method in "save_base", "delete":
         _wrap(through, method, by_row)
 

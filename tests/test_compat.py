@@ -78,6 +78,7 @@ def test_a_lazy_user_can_be_seen_without_loading_it(rf):
     [
         (lambda user, group: user.groups.add(group), "user:7"),
         (lambda user, group: user.groups.set([group]), "user:7"),
+        (lambda user, group: user.groups.set([], clear=True), "user:7"),
         (lambda user, group: user.groups.remove(group), "user:7"),
         (lambda user, group: user.groups.clear(), "user:7"),
         (lambda user, group: user.groups.create(name="new"), "user:7"),
