@@ -40,7 +40,7 @@ def build_effective(policy: Policy, limits: Sequence[Limit]) -> EffectivePolicy:
     return EffectivePolicy(
         policy,
         tuple(counters),
-        cacheable=only_rates and not waits and not policy.free_statuses,
+        cacheable=only_rates and not (waits or policy.free_statuses or policy.logins),
         leased=any(counter.leased for counter in counters),
         shadow=policy.mode is Mode.SHADOW,
         follows_up=bool(reports or policy.free_statuses or policy.count_statuses),
