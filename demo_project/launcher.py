@@ -113,9 +113,8 @@ def gunicorn(port, workers):
 def celery():
     command = [sys.executable, "-m", "celery", "--app=demo_project.celery", "--quiet", "worker", "--beat"]
     command += ["--concurrency=1", "--without-gossip", "--without-heartbeat", "--without-mingle"]
-    worker = Process(command, cwd=ROOT)
-    worker.command.append(f"--schedule={worker.folder / 'beat'}")
-    return worker
+    # In memory: on Python 3.13 the default scheduler's file cannot be locked by a beat inside a worker.
+    return Process([*command, "--scheduler=celery.beat.Scheduler"], cwd=ROOT)
 
 
 def start_traffic(stack, port, seconds):
