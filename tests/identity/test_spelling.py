@@ -6,6 +6,8 @@ from ratelimit_app.identity.spelling import AMBIGUOUS, folded
 
 ALIKE = [
     ("ann", "ánn", "a\u0301nn", "an\u200bn", "a\xadnn\x01", "ＡＮＮ ", "\u0363nn", "ann" + "\ufe0f" * 5000),
+    ("bob", "bob\u0903\u0903", "b\ufe70ob", "bo\u0345b"),
+    ("ωδη", "ᾠδή"),
     ("soren", "Søren"),
     ("lukasz", "Łukasz"),
     ("aesir", "Æsır"),
