@@ -1,14 +1,16 @@
 """Applies the policies with `logins` to every password that `authenticate` is given."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
 from asgiref.sync import sync_to_async
-from django.contrib.auth import get_user_model
 from django.core.exceptions import PermissionDenied
+from django.views.decorators.debug import sensitive_variables
 
 from ratelimit_app import compat
+from ratelimit_app.identity.names import user_model
 from ratelimit_app.web.logins import Login, begin_login
 
 __all__ = ["LoginGuard"]
@@ -32,6 +34,7 @@ class LoginGuard:
             login.succeed()
         return user
 
+    @sensitive_variables("credentials")  # a coroutine does not inherit its caller's
     async def aauthenticate(self, request: Any, /, **credentials: Any) -> Any:
         login = await sync_to_async(self._admit)()
         user = self._backend and await self._backend.aauthenticate(request, **credentials)
@@ -55,7 +58,8 @@ def _guarded(backends: Any, request: Any, /, **credentials: Any) -> Iterator[tup
     if not any(_is_password(field) and credentials[field] is not None for field in credentials):
         yield from backends(request, **credentials)
         return
-    begin = cache(partial(begin_login, request, _name_in(credentials)))  # one charge, however many backends
+    # One charge, however many backends. A partial of `_name_in` would show the password in its repr.
+    begin = cache(partial(begin_login, request, lambda: _name_in(credentials)))
     for backend, path in backends(request, **credentials):
         yield LoginGuard(backend, begin), path
 
@@ -65,11 +69,18 @@ def _is_password(field: str) -> bool:
 
 
 def _name_in(credentials: Mapping[str, Any]) -> str:
-    usual = "username", getattr(get_user_model(), "USERNAME_FIELD", ""), "email", "phone", "login"
-    for field in *usual, *credentials:
+    own = getattr(user_model(), "USERNAME_FIELD", "")
+    for field in "username", own, "email", "phone", "login", *credentials:
         if not _is_password(field) and credentials.get(field) is not None:
-            try:
-                return str(credentials[field])
-            except RecursionError:
-                break
+            with suppress(Exception):  # a value that has no text names nobody
+                if name := str(credentials[field]):
+                    return _as_looked_up(name, own) if field in ("username", own) else name
     return ""
+
+
+def _as_looked_up(name: str, field: str) -> str:
+    """A field for numbers finds one account under `7`, `007` and `+7`."""
+    with suppress(Exception):  # then the field finds none
+        value = user_model()._meta.get_field(field).to_python(name)
+        return name if value is None else str(value)
+    return name

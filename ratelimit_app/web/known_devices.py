@@ -19,6 +19,8 @@ from ratelimit_app.engine.refunds import Change, adjust
 from ratelimit_app.engine.state import RequestState
 from ratelimit_app.engine.steps import run
 from ratelimit_app.identity.client import Client
+from ratelimit_app.identity.names import user_model
+from ratelimit_app.models import tenants
 from ratelimit_app.policies.counters import build_effective
 from ratelimit_app.store.base import PEEK
 from ratelimit_app.web.requests import host_of
@@ -40,8 +42,8 @@ class Device:
     def __init__(self, engine: Engine, client: Client, name: str) -> None:
         self._http, self._address = client.http, client.address.subject
         self._now = int(engine.clock.time())
-        # Another host may be another site, with other people behind the same names.
-        account = ascii((host_of(client.http), name))
+        # Another host or tenant may be another site, with other people behind the same names.
+        account = ascii((host_of(client.http), tenants.scoped(user_model(), name)))
         self._signer = Signer(salt=f"{__name__}{account}")
         # Not random, or each further login would be a fresh allowance of guesses.
         self._id = engine.identity.digest((account, self._address)).lstrip("#")

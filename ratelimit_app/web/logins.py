@@ -1,6 +1,7 @@
 """One try of a password: charged before it is checked, and given back if it was right."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from django.http import HttpRequest
@@ -87,7 +88,7 @@ def _wait(state: RequestState) -> float:
     return (state.refusal.retry_after or math.inf) if state.refusal else 0
 
 
-def begin_login(request: Any, name: str) -> Login | None:
+def begin_login(request: Any, name: Callable[[], str]) -> Login | None:
     """Charge a try. `request` is whatever `authenticate` was given. None if no policy applies."""
     engine = runtime.engine()
     if not (engine and engine.snapshot.logins):
@@ -96,7 +97,7 @@ def begin_login(request: Any, name: str) -> Login | None:
     http = current_request.get() or (given if isinstance(given, HttpRequest) else None)
     if not (policies := _selecting(engine, http)):
         return None
-    login = Login(engine, http, name, policies)
+    login = Login(engine, http, name(), policies)
     if http and _will_be_closed(engine, http, request):
         vars(http).setdefault(LOGINS, []).append(login)
     else:

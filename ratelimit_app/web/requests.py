@@ -71,7 +71,7 @@ def met_by(snapshot: Snapshot, request: HttpRequest) -> tuple[ViewTraits, tuple[
 def host_of(request: HttpRequest) -> str:
     try:
         return split_domain_port(request.get_host())[0]
-    except DisallowedHost:
+    except (DisallowedHost, KeyError):  # one made by hand has no SERVER_NAME
         return ""
 
 

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
@@ -11,9 +12,10 @@ from django.contrib import auth
 from django.contrib.auth.backends import ModelBackend
 from django.contrib.auth.views import LoginView
 from django.core import checks
-from django.http import HttpResponse
+from django.http import HttpRequest, HttpResponse
 from django.test import Client
 from django.urls import include, path
+from django.views.debug import ExceptionReporter
 from django.views.decorators.csrf import csrf_exempt
 from rest_framework.authentication import BasicAuthentication, SessionAuthentication
 from rest_framework.authtoken.views import obtain_auth_token
@@ -21,6 +23,7 @@ from rest_framework_simplejwt.views import TokenObtainPairView
 
 from ratelimit_app import limiter
 from ratelimit_app.core.validation import InvalidPolicy, parse_policy
+from ratelimit_app.models import tenants
 from ratelimit_app.web.known_devices import COOKIE
 from tests import internals
 from tests.docs.examples import block
@@ -271,6 +274,69 @@ def test_listing_the_guard_changes_nothing(backends, settings, client, rf, djang
     client.force_login(users.get())
     assert client.get("/basic/").json()["user"] == "ann"
     assert [status("x") for _ in range(4)] == [400] * 3 + [429]
+
+
+@pytest.mark.parametrize("authenticate", [auth.authenticate, async_to_sync(auth.aauthenticate)])
+@pytest.mark.parametrize("broken", [f"{MODEL}.authenticate", "ratelimit_app.web.logins.Device"])
+def test_our_frames_show_no_password_in_an_error_report(authenticate, broken, monkeypatch, rf):
+    for name in broken, f"{MODEL}.aauthenticate":
+        monkeypatch.setattr(name, lambda *a, **k: 1 / 0)
+    try:
+        authenticate(rf.get("/"), username="ann", password="hunter2")
+    except ZeroDivisionError:
+        frames = ExceptionReporter(None, *sys.exc_info()).get_traceback_frames()
+    ours = [each["vars"] for each in frames if "/ratelimit_app/" in each["filename"]]
+    assert ours
+    assert "hunter2" not in repr(ours)
+
+
+def test_without_a_policy_no_credential_is_looked_at(policies):
+    class Unprintable:
+        def __str__(self):
+            raise AssertionError
+
+    policies("policies: []")
+    assert auth.authenticate(account=Unprintable(), password="x") is None
+
+
+@pytest.mark.parametrize("meta", [{}, {"REMOTE_ADDR": "203.0.113.1"}])
+def test_a_request_made_by_hand_needs_no_host(meta):
+    request = HttpRequest()
+    request.META = meta
+    assert auth.authenticate(request, username="ann", password="right")
+
+
+def test_a_blank_field_does_not_hide_the_name():
+    auth.authenticate(username="", email="ann@example.com", password="x")
+    assert limiter.peek("account", "ann@example.com").remaining == 4
+
+
+def test_a_name_is_spelled_as_its_field_would_look_it_up(monkeypatch, django_user_model):
+    django_user_model.objects.create_user("bob", password="right", id=70)
+    monkeypatch.setattr(django_user_model, "USERNAME_FIELD", "id")
+    assert status("right", 9, "0070") == 204
+    names = "70", "070", "+70", "7_0", "00070", "+070"
+    assert [status("x", host, name) for host, name in enumerate(names)] == [400] * 5 + [429]
+
+
+@pytest.mark.parametrize("name", ["\ud800", "a\0", ["ann"], {"a": 1}, 1.5, b"ann"], ids=ascii)
+def test_any_name_can_be_counted(name, rf, monkeypatch):
+    monkeypatch.setattr(ModelBackend, "authenticate", lambda *a, **k: None)
+    assert auth.authenticate(rf.get("/"), username=name, password="x") is None
+
+
+def test_tenants_on_one_host_share_no_known_device(client, monkeypatch):
+    schema = "acme"
+    monkeypatch.setattr(tenants, "has_own_table", lambda model: True)
+    monkeypatch.setattr(tenants, "current", lambda: schema)
+    assert status("right", browser=client) == 204
+    schema = "beta"
+    lock_out()
+    assert [status("right"), status("right", 2, browser=client)] == [429, 429]
+    schema = "acme"
+    assert status("right", 3) == 204
+    lock_out()
+    assert status("right", 2, browser=client) == 204
 
 
 def test_a_check_says_when_the_guard_is_missing(monkeypatch):
