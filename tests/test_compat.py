@@ -3,13 +3,19 @@
 from uuid import uuid4
 
 import pytest
+from asgiref.sync import async_to_sync
+from django.contrib import auth
+from django.contrib.auth.backends import ModelBackend
 from django.contrib.auth.middleware import AuthenticationMiddleware
 from django.contrib.auth.models import Group, User
 from django.http import HttpResponse
 from django.middleware.cache import FetchFromCacheMiddleware
+from django.middleware.csrf import CsrfViewMiddleware
 from django.utils.log import log_response
 from django.views.decorators.cache import cache_page
 from ninja import NinjaAPI
+from rest_framework.authentication import BasicAuthentication
+from rest_framework.exceptions import AuthenticationFailed
 from rest_framework.request import Request
 
 from ratelimit_app import compat
@@ -71,6 +77,60 @@ def test_a_lazy_user_can_be_seen_without_loading_it(rf):
     assert [compat.unloaded_by(request.user) for _ in range(2)] == ["django.contrib.auth.middleware"] * 2
     assert request.user.is_anonymous
     assert compat.unloaded_by(request.user) is None
+
+
+def test_a_body_is_marked_once_it_is_read(rf):
+    request = rf.post("/", {"a": "b"})
+    assert not compat.body_was_read(request)
+    assert request.POST
+    assert compat.body_was_read(request)
+
+
+def test_drf_can_be_made_to_authenticate_again(rf):
+    request = Request(rf.get("/", headers={"Authorization": "Basic"}), authenticators=[BasicAuthentication()])
+    for _ in range(2):
+        with pytest.raises(AuthenticationFailed):
+            request.user  # noqa: B018
+        assert request.user.is_anonymous
+        compat.forget_authentication(request)
+
+
+@pytest.mark.parametrize("authenticate", [auth.authenticate, async_to_sync(auth.aauthenticate)])
+def test_authenticate_tries_the_backends_that_we_yield(authenticate, monkeypatch, settings):
+    class Accepting:
+        def authenticate(self, request, **credentials):
+            return User(username=credentials["username"])
+
+        async def aauthenticate(self, request, **credentials):
+            return self.authenticate(request, **credentials)
+
+    def substitute(backends, request, **credentials):
+        for _, path in backends(request, **credentials):
+            yield Accepting(), path
+
+    assert compat.login_backends_are_wrapped()
+    monkeypatch.setattr(auth, "_get_compatible_backends", auth._get_compatible_backends.__wrapped__)
+    compat.around_login_backends(substitute, hidden=Accepting)
+    user = authenticate(username="ann", password="x")
+    assert (user.username, user.backend) == ("ann", settings.AUTHENTICATION_BACKENDS[0])
+
+
+def test_a_hidden_backend_is_left_out_of_djangos_list(settings):
+    settings.AUTHENTICATION_BACKENDS = [
+        "ratelimit_app.backends.LoginGuard",
+        "django.contrib.auth.backends.ModelBackend",
+    ]
+    assert list(map(type, auth.get_backends())) == [ModelBackend]
+
+
+def test_a_failed_csrf_check_is_announced(rf, monkeypatch):
+    reject, failed = CsrfViewMiddleware._reject, []
+    monkeypatch.setattr(CsrfViewMiddleware, "_reject", getattr(reject, "__wrapped__", reject))
+    compat.on_csrf_failure(failed.append)
+    middleware, post = CsrfViewMiddleware(HttpResponse), rf.post("/")
+    assert middleware.process_view(rf.get("/"), HttpResponse, (), {}) is None
+    assert middleware.process_view(post, HttpResponse, (), {}).status_code == 403
+    assert failed == [post]
 
 
 @pytest.mark.parametrize(
