@@ -11,7 +11,8 @@ from django.views.decorators.debug import sensitive_variables
 
 from ratelimit_app import compat
 from ratelimit_app.identity.names import user_model
-from ratelimit_app.web.logins import Login, begin_login
+from ratelimit_app.identity.spelling import folded
+from ratelimit_app.web.logins import Login, begin_logins
 
 __all__ = ["LoginGuard"]
 
@@ -23,30 +24,35 @@ class LoginGuard:
     `get_user`, so that `force_login` never chooses it.
     """
 
-    def __init__(self, backend: Any = None, begin: Callable[[], Login | None] = lambda: None) -> None:
+    def __init__(self, backend: Any = None, begin: Callable[[], list[Login]] = list) -> None:
         self._backend = backend
         self._begin = begin
 
     def authenticate(self, request: Any, /, **credentials: Any) -> Any:
-        login = self._admit()
+        logins = self._admit()
         user = self._backend and self._backend.authenticate(request, **credentials)
-        if login and user is not None:
-            login.succeed()
+        if user is not None:
+            _succeed(logins)
         return user
 
     @sensitive_variables("credentials")  # a coroutine does not inherit its caller's
     async def aauthenticate(self, request: Any, /, **credentials: Any) -> Any:
-        login = await sync_to_async(self._admit)()
+        logins = await sync_to_async(self._admit)()
         user = self._backend and await self._backend.aauthenticate(request, **credentials)
-        if login and user is not None:
-            await sync_to_async(login.succeed)()
+        if logins and user is not None:
+            await sync_to_async(_succeed)(logins)
         return user
 
-    def _admit(self) -> Login | None:
-        login = self._begin()
-        if login and login.state.refusal:
+    def _admit(self) -> list[Login]:
+        logins = self._begin()
+        if any(login.state.refusal for login in logins):
             raise PermissionDenied  # Django then asks no other backend
-        return login
+        return logins
+
+
+def _succeed(logins: list[Login]) -> None:
+    for login in logins:
+        login.succeed(certain=len(logins) == 1)
 
 
 def guard_logins() -> None:
@@ -58,8 +64,8 @@ def _guarded(backends: Any, request: Any, /, **credentials: Any) -> Iterator[tup
     if not any(_is_password(field) and credentials[field] is not None for field in credentials):
         yield from backends(request, **credentials)
         return
-    # One charge, however many backends. A partial of `_name_in` would show the password in its repr.
-    begin = cache(partial(begin_login, request, lambda: _name_in(credentials)))
+    # One charge, however many backends. A partial of `_names_in` would show the password in its repr.
+    begin = cache(partial(begin_logins, request, lambda: _names_in(credentials)))
     for backend, path in backends(request, **credentials):
         yield LoginGuard(backend, begin), path
 
@@ -68,14 +74,18 @@ def _is_password(field: str) -> bool:
     return "passw" in field.lower()
 
 
-def _name_in(credentials: Mapping[str, Any]) -> str:
+def _names_in(credentials: Mapping[str, Any]) -> list[str]:
+    """Each different name in the usual fields, or else the first value that is no password."""
     own = getattr(user_model(), "USERNAME_FIELD", "")
-    for field in "username", own, "email", "phone", "login", *credentials:
-        if not _is_password(field) and credentials.get(field) is not None:
+    usual = "username", own, "email", "phone", "login"
+    names: dict[str, str] = {}
+    for field in *usual, *credentials:
+        if (field in usual or not names) and not _is_password(field) and credentials.get(field) is not None:
             with suppress(Exception):  # a value that has no text names nobody
                 if name := str(credentials[field]):
-                    return _as_looked_up(name, own) if field in ("username", own) else name
-    return ""
+                    name = _as_looked_up(name, own) if field in ("username", own) else name
+                    names.setdefault(folded(name), name)
+    return list(names.values()) or [""]
 
 
 def _as_looked_up(name: str, field: str) -> str:

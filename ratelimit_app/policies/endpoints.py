@@ -47,6 +47,7 @@ class Endpoint(NamedTuple):
         if self.translations:
             paths.append("/" + _translated(bare, self.translations))
         stems = [_SUFFIX_IN_PATH.sub("", each) if self.suffixed else each for each in paths]
+        paths += [each.removesuffix("/") for each in paths if self.suffixed]
         paths += [stem.removesuffix("/") + ending for stem in stems for ending in self.endings]
         return tuple(each for each in dict.fromkeys(paths) if each and each != path)
 

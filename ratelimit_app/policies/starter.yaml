@@ -47,7 +47,6 @@ policies:
     key: [ip]
     limits: [{rate: 20/10m}]
     hide_headers: true
-    ban: {after: 20, within: 10m, duration: 1h}
 
   - name: login-by-account
     description: Many addresses trying one account. Its owner's browsers and addresses have counters of their own.

@@ -65,8 +65,10 @@ class Login:
         own.add_checks([check for name, check in checks.items() if name not in own.checks])
         return own
 
-    def succeed(self) -> None:
+    def succeed(self, *, certain: bool) -> None:
+        """Unless it is `certain` that the password was this name's, the device does not become known."""
         self._right = True
+        self._device = self._device if certain else None
         for state in self._charged:
             changes = [each for check in state.checks.values() for each in changes_for(check, None, True)]
             run(adjust(state, changes))
@@ -88,21 +90,25 @@ def _wait(state: RequestState) -> float:
     return (state.refusal.retry_after or math.inf) if state.refusal else 0
 
 
-def begin_login(request: Any, name: Callable[[], str]) -> Login | None:
-    """Charge a try. `request` is whatever `authenticate` was given. None if no policy applies."""
+def begin_logins(request: Any, names: Callable[[], list[str]]) -> list[Login]:
+    """Charge a try to each name, since any could be the one that a backend goes by.
+
+    `request` is whatever `authenticate` was given.
+    """
     engine = runtime.engine()
     if not (engine and engine.snapshot.logins):
-        return None
+        return []
     given = compat.django_request(request)
     http = current_request.get() or (given if isinstance(given, HttpRequest) else None)
     if not (policies := _selecting(engine, http)):
-        return None
-    login = Login(engine, http, name(), policies)
+        return []
+    logins = [Login(engine, http, name, policies) for name in names()]
     if http and _will_be_closed(engine, http, request):
-        vars(http).setdefault(LOGINS, []).append(login)
+        vars(http).setdefault(LOGINS, []).extend(logins)
     else:
-        run(finish(login.state, None))
-    return login
+        for login in logins:
+            run(finish(login.state, None))
+    return logins
 
 
 def _selecting(engine: Engine, http: HttpRequest | None) -> tuple[CompiledPolicy, ...]:

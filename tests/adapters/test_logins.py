@@ -311,6 +311,13 @@ def test_a_blank_field_does_not_hide_the_name():
     assert limiter.peek("account", "ann@example.com").remaining == 4
 
 
+def test_a_decoy_name_does_not_hide_the_real_one():
+    for decoy in "one", "two":
+        auth.authenticate(username=decoy, email="ann@example.com", password="x")
+    auth.authenticate(username="Ann@example.com", email="ann@example.com", password="x")
+    assert limiter.peek("account", "ann@example.com").remaining == 2
+
+
 def test_a_name_is_spelled_as_its_field_would_look_it_up(monkeypatch, django_user_model):
     django_user_model.objects.create_user("bob", password="right", id=70)
     monkeypatch.setattr(django_user_model, "USERNAME_FIELD", "id")

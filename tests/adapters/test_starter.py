@@ -82,10 +82,10 @@ def test_guessing_tokens_stops_an_address_and_good_requests_do_not(enforced, sta
     assert statuses("/api/private/", 1, REMOTE_ADDR="203.0.113.7", **bob) == [200]
 
 
-def test_an_address_that_keeps_trying_accounts_is_refused_then_banned(enforced, log_in):
+def test_an_address_that_keeps_trying_accounts_is_refused(enforced, log_in):
     tries = [log_in(f"user{number}", "wrong", url=LOGINS[number % 3]) for number in range(40)]
     assert [answer.status_code for answer in tries] == [200] * 20 + [429] * 20
-    assert (tries[20]["Retry-After"], tries[-1]["Retry-After"]) == ("600", "3600")
+    assert (tries[20]["Retry-After"], tries[-1]["Retry-After"]) == ("600", "600")
     assert log_in("ann", "right", "203.0.113.7").status_code == 302
 
 

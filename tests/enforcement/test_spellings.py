@@ -46,6 +46,7 @@ def ask_gateway(client, path, at="/check/django/", method="GET", **headers):
     [
         ({"paths": ["/api/items/*"]}, "/api/items.json", 429),
         ({"paths": ["/api/items/"]}, "/api/items.json/", 429),
+        ({"paths": ["/*.json"]}, "/api/items.json/", 429),
         ({"paths": ["/api/items/7/"]}, "/api/items/7.json", 429),
         ({"paths": ["/api/items/7/"]}, "/api/items/8.json", 200),
         ({"paths": ["/api/"]}, "/api/.json", 429),
