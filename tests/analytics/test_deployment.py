@@ -47,7 +47,9 @@ def test_workers_that_race_and_are_killed_at_every_step_count_each_request_once(
     schedule = {name: {**entry, "schedule": 0.1} for name, entry in BEAT_SCHEDULE.items()}
     with Redis() as redis, deployment(redis=redis, postgres=postgres, CELERY_BEAT_SCHEDULE=schedule) as site:
         site.import_policies(POLICIES)
-        worker = site.celery_worker("--beat", "--include=tests.analytics.crashes", concurrency=3)
+        worker = site.celery_worker(
+            "--beat", "--scheduler=celery.beat.Scheduler", "--include=tests.analytics.crashes", concurrency=3
+        )
         paths = ["/plain/"] * 12 + ["/made-up/%00%ff%ed%a0%80", "/made-up/" + "x" * 10_000]
         with (
             site.gunicorn("--preload", "--limit-request-line=0") as web,

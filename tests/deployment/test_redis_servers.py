@@ -76,7 +76,9 @@ def test_roll_ups_follow_a_failover_behind_one_name(site):
     with Redis(config=listening) as old, Redis(config=listening) as new, site.shell() as run:
         lead_to(old)
         run("load(text)", text=POLICIES)
-        with site.celery_worker("--beat", "--include=tests.deployment.project") as worker:
+        with site.celery_worker(
+            "--beat", "--scheduler=celery.beat.Scheduler", "--include=tests.deployment.project"
+        ) as worker:
             eventually(lambda: re.search(r"Task peek\S+ succeeded", worker.log))
             refuse_and_see(1)
             old.client.replicaof("127.0.0.1", new.port)  # its clients stay connected

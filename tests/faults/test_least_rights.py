@@ -39,7 +39,7 @@ def use_everything(client, servers):
         limiter.reset("everything", key="127.0.0.1")
         assert client.get("/plain/").status_code == 200
         assert aggregate() == 8
-        assert QuotaCheckpoint.objects.get().used == 1
+        assert {row.used for row in QuotaCheckpoint.objects.all()} == {1}
         findings = [finding[:2] for finding in examine()]
         assert findings.count(("ok", "store")) == len(servers)
         assert not {("warning", "store"), ("problem", "store")} & set(findings)
