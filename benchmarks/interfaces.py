@@ -78,7 +78,8 @@ def by_algorithm():
     cases = [ours.middleware(RATES, name=f"`{name}`", policy=row) for name, row in rows.items()]
     # Fast enough that no request has to wait its turn.
     cases.append(ours.middleware(["100000/s"], name="`leaky_bucket`", policy={"algorithm": "leaky_bucket"}))
-    cases[-1].keys_per_client = 0  # its keys are gone within a millisecond
+    for bucket in cases[-2:]:
+        bucket.keys_per_client = 0  # its keys are gone as soon as it has drained
     return cases, best
 
 
